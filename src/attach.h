@@ -1,0 +1,17 @@
+/* Brings a database's state in shared memory into line with its tables. */
+#ifndef COORD_ATTACH_H
+#define COORD_ATTACH_H
+
+#include "base/clock.h"
+
+/*
+ * Call in a transaction, before anything else of the core; it is cheap after the first time.
+ * Returns false if the extension is not installed. Sets my_database, except on a standby. Nothing
+ * may be served while my_database->recovering.
+ */
+extern bool attach_database(void);
+
+/* DUTY_RECOVER: after a promotion, ends what lost WAL may have falsified. */
+extern Moment attach_recover(void);
+
+#endif

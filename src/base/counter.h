@@ -1,0 +1,18 @@
+/*
+ * The one source of revisions, positions, tokens, epochs and ids.
+ *
+ * A number is max(last + 1, microseconds since 1970), so it stays below 2^53 and does not repeat
+ * when WAL is lost, as a sequence's would. Against a clock that steps back, the counter is raised
+ * at start-up to the newest position in the change log. That position is above every stored
+ * number, because a transaction that stores one logs at least a mark (changelog_mark).
+ */
+#ifndef COORD_COUNTER_H
+#define COORD_COUNTER_H
+
+extern void	 counter_init(void);
+extern int64 counter_next(void);
+
+/* Makes every later number greater than floor. */
+extern void counter_raise(int64 floor);
+
+#endif

@@ -1,0 +1,82 @@
+/*
+ * What shared memory holds for each database that has the extension, and its worker's duties.
+ *
+ * All background work is a duty with a moment at which it is next due. Anyone may bring that moment
+ * forward. The database's worker runs what is due; when there is no worker, the launcher starts
+ * one. So a worker may leave at any time between duties, and nothing polls.
+ */
+#ifndef COORD_DATABASE_H
+#define COORD_DATABASE_H
+
+#include "base/clock.h"
+#include "lib/ilist.h"
+#include "port/atomics.h"
+#include "storage/latch.h"
+#include "storage/spin.h"
+
+#define MAX_DATABASES 1024
+
+/* Due duties run in this order. */
+typedef enum Duty
+{
+	DUTY_RECOVER,
+	DUTY_DISPATCH,
+	DUTY_EXPIRE,
+	DUTY_ADOPT,
+	DUTY_CLEAN_UP,
+	DUTY_LOCKS,
+	DUTY_GROUPS,
+	DUTY_SWEEP,
+	DUTY_TRIM,
+	DUTY_COUNT
+} Duty;
+
+typedef struct Database
+{
+	Oid id; /* InvalidOid in a free slot; changes under the directory's lock */
+
+	/* Single words, written by one process at a time and read without a lock. */
+	Oid	   installation; /* whose state is loaded (store_installation) */
+	bool   recovering;	 /* promoted, and DUTY_RECOVER has yet to commit */
+	Latch *worker;		 /* NULL while there is none */
+
+	pg_atomic_uint64 due[DUTY_COUNT]; /* Moments */
+
+	slock_t	   mutex;		   /* guards the rest */
+	dlist_head in_flight;	   /* positions drawn and not yet committed, lowest first */
+	int64	   last_drawn;	   /* the highest position drawn */
+	int64	   last_committed; /* the highest position known to have committed */
+	int64	   dispatched;	   /* watches have been told of everything up to here */
+} Database;
+
+/* This process's database; NULL before attach_database and on a standby. */
+extern Database *my_database;
+
+extern void database_init(void);
+
+/* Sets my_database, taking a free slot if need be. */
+extern void database_join(void);
+
+/* For the launcher: the slots in use are among the first database_slots_used(). */
+extern int		 database_slots_used(void);
+extern Database *database_slot(int index);
+extern void		 database_release(Database *database);
+extern void		 database_set_launcher(Latch *latch);
+extern void		 database_wake_launcher(void);
+
+/* Makes a duty of this database due no later than the given moment. */
+extern void duty_request(Duty duty, Moment when);
+extern void duty_request_at_commit(Duty duty, Moment when);
+
+/* Makes it due at once unless it is already due at some time, as after duty_postpone. */
+extern void duty_remind(Duty duty);
+
+/* For the worker: sets the moment even if that is later than what was requested. */
+extern void duty_postpone(Duty duty, Moment when);
+
+/* For the worker: if the duty is due, clears its moment and returns true. */
+extern bool duty_claim(Duty duty, Moment now);
+
+extern Moment duty_next_due(Database *database);
+
+#endif

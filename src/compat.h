@@ -1,0 +1,55 @@
+/* Every difference between the supported PostgreSQL majors, and nothing else. */
+#ifndef COORD_COMPAT_H
+#define COORD_COMPAT_H
+
+#include "access/genam.h"
+#include "access/tableam.h"
+#include "storage/proc.h"
+
+#if PG_VERSION_NUM < 150000
+#error "pg_coord needs PostgreSQL 15 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_proc_number(proc)	  GetNumberFromPGProc(proc)
+#define compat_proc_lxid(proc)		  ((proc)->vxid.lxid)
+#define compat_vxid_proc(vxid)		  ProcNumberGetProc((vxid).procNumber)
+#else
+#include "storage/sinvaladt.h"
+#define compat_proc_number(proc) ((proc)->pgprocno)
+#define compat_proc_lxid(proc)	 ((proc)->lxid)
+#define compat_vxid_proc(vxid)	 BackendIdGetProc((vxid).backendId)
+#endif
+
+static inline IndexScanDesc
+compat_index_beginscan(Relation table, Relation index, Snapshot snapshot, int nkeys)
+{
+#if PG_VERSION_NUM >= 180000
+	return index_beginscan(table, index, snapshot, NULL, nkeys, 0);
+#else
+	return index_beginscan(table, index, snapshot, nkeys, 0);
+#endif
+}
+
+/* Updates a row that this transaction has locked. Returns whether it needs new index entries. */
+static inline bool
+compat_tuple_update(Relation table, ItemPointer tid, TupleTableSlot *slot)
+{
+#if PG_VERSION_NUM >= 160000
+	TU_UpdateIndexes indexes;
+
+	simple_table_tuple_update(table, tid, slot, InvalidSnapshot, &indexes);
+	return indexes == TU_All;
+#else
+	bool indexes;
+
+	simple_table_tuple_update(table, tid, slot, InvalidSnapshot, &indexes);
+	return indexes;
+#endif
+}
+
+#endif

@@ -1,0 +1,105 @@
+/*
+ * Typed access to the tables of schema coord_store, straight through the table and index access
+ * methods.
+ *
+ * A row is a struct that begins with a RowId and has one field for each column:
+ *
+ *	 a type passed by value		that type; if the column is nullable, 0 stands for NULL
+ *	 text						char *
+ *	 bytea						bytea *, as stored: read it through store_bytes
+ *	 any other varlena			a pointer to its detoasted form
+ *
+ * Pointers are NULL for NULL, and point into CurrentMemoryContext. To look a row up, fill in the
+ * key's fields and pass the struct.
+ *
+ * Invariants:
+ * - Reads see the latest committed state and this transaction's writes, at every isolation level.
+ * - A row is locked before it is updated or deleted, and its primary key never changes.
+ * - Whoever inserts holds a lock that keeps others from inserting the same key (a parent row, or
+ *	 one from keylock.h), so no insert waits or fails in a unique index.
+ * - Indexes are b-trees on plain columns. A partial one leaves out only rows whose first key is
+ *	 NULL.
+ * - The process has a snapshot active, which keeps the toasted values of what it read in place.
+ *
+ * Nothing here checks a privilege.
+ */
+#ifndef COORD_STORE_H
+#define COORD_STORE_H
+
+#include "access/sdir.h"
+#include "access/stratnum.h"
+#include "base/caller.h"
+#include "base/result.h"
+#include "nodes/lockoptions.h"
+#include "storage/itemptr.h"
+
+typedef ItemPointerData RowId;
+
+typedef struct StoreTable
+{
+	const char	 *name;
+	const char	 *primary_key; /* the index's name */
+	int			  ncolumns;
+	const size_t *offsets; /* of each column's field, in the table's order */
+} StoreTable;
+
+#define STORE_TABLE(name, offsets) \
+	{ \
+		name, name "_pkey", lengthof(offsets), offsets \
+	}
+
+typedef struct StoreScan StoreScan;
+
+/*
+ * Tells one CREATE EXTENSION in this database from the next; InvalidOid if the extension is not
+ * installed.
+ */
+extern Oid store_installation(void);
+
+/* Whether the caller passes every check: a worker, a superuser or the extension's owner. */
+extern bool store_is_owner(const Caller *caller);
+
+/* By primary key. snapshot may be NULL for the latest. */
+extern bool store_get(const StoreTable *table, void *row, Snapshot snapshot);
+
+/*
+ * By primary key: locks the row until the transaction ends and reads its newest version. Fails
+ * with RESULT_NO_ROW or RESULT_WOULD_BLOCK.
+ */
+extern Result store_lock(Caller *caller, const StoreTable *table, void *row, LockTupleMode mode);
+
+/* These keep the RowId current, so a row can be written again without another lookup. */
+extern void store_insert(const StoreTable *table, void *row);
+extern void store_update(const StoreTable *table, void *row);
+extern void store_delete(const StoreTable *table, const void *row);
+
+/*
+ * Scans an index (NULL for the primary key) over the rows whose first nequal keys equal those of
+ * example. The scan does not see what is written after it began.
+ */
+extern StoreScan *store_scan(const StoreTable *table, const char *index, const void *example,
+							 int nequal, Snapshot snapshot);
+
+/* Before the first row: bounds the next key by that of example, once or twice. */
+extern void store_scan_bound(StoreScan *scan, StrategyNumber strategy, const void *example);
+extern void store_scan_backward(StoreScan *scan);
+
+extern bool store_scan_next(StoreScan *scan, void *row);
+extern void store_scan_end(StoreScan *scan);
+
+/* Reads the first row, if there is one, and ends the scan. */
+extern bool store_scan_first(StoreScan *scan, void *row);
+
+/* Reads all rows, each into size bytes of its own, and ends the scan. */
+extern List *store_scan_all(StoreScan *scan, size_t size);
+
+/* A snapshot of the latest state, for several reads that must agree. UnregisterSnapshot ends it. */
+extern Snapshot store_snapshot(void);
+
+/* Fetches a stored bytea: VARDATA_ANY and VARSIZE_ANY_EXHDR apply. NULL stays NULL. */
+extern bytea *store_bytes(const bytea *stored);
+
+/* Its length, without fetching it; 0 for NULL. */
+extern size_t store_bytes_length(const bytea *stored);
+
+#endif

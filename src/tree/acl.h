@@ -1,0 +1,57 @@
+/*
+ * Access control lists, the values of type coord_store.acl.
+ *
+ * A role is held by OID and printed by name, so an entry follows a renamed role, dies with a
+ * dropped one and means the same after a dump and restore. A name that a restore does not know is
+ * kept as a name, and matches a role that is later made with it.
+ */
+#ifndef COORD_ACL_H
+#define COORD_ACL_H
+
+#include "base/caller.h"
+#include "base/result.h"
+#include "lib/stringinfo.h"
+
+/* ZooKeeper's bits. */
+#define PERMIT_READ	  1
+#define PERMIT_WRITE  2
+#define PERMIT_CREATE 4
+#define PERMIT_DELETE 8
+#define PERMIT_ADMIN  16
+#define PERMIT_ALL	  31
+
+#define NODE_ACL_MAX_ENTRIES 1000
+
+typedef struct varlena NodeAcl;
+
+typedef struct NodeAclEntry
+{
+	const char *scheme; /* world, role, digest or ip */
+	const char *id;
+	int			permissions;
+} NodeAclEntry;
+
+/* world:anyone:cdrwa */
+extern NodeAcl *acl_open(void);
+
+/* All permissions for the members of one role. Serves as the owner of anything that is dumped. */
+extern NodeAcl *acl_of_role(Oid role);
+
+/* From a list of NodeAclEntry, dropping duplicates. Fails with RESULT_BAD_ACL or _PAST_LIMIT. */
+extern Result acl_build(List *entries, NodeAcl **acl);
+
+/* The same for a restore, which must accept unknown roles and an empty list. */
+extern Result acl_restore(List *entries, NodeAcl **acl);
+
+/* A list of NodeAclEntry. Without "secrets", a digest's hash reads "x". */
+extern List *acl_entries(const NodeAcl *acl, bool secrets);
+
+/* Whether the caller has any of the permissions. The extension's owner has all. */
+extern bool acl_permits(const NodeAcl *acl, const Caller *caller, int permissions);
+
+/* Between an entry and its text, such as role:app:cdrwa. */
+extern Result acl_entry_parse(const char *text, NodeAclEntry *entry);
+extern char	 *acl_entry_format(const NodeAclEntry *entry);
+extern char	 *acl_permissions_format(int permissions);
+
+#endif

@@ -1,0 +1,45 @@
+/* What every background process of ours does alike. */
+#ifndef COORD_PROCESS_H
+#define COORD_PROCESS_H
+
+#include "postmaster/bgworker.h"
+
+extern void process_init(void);
+
+/* A process that may connect to a database and starts once the server is a primary. */
+extern BackgroundWorker process_describe(const char *type, const char *function);
+
+/*
+ * Installs signal handlers and unblocks signals. SIGTERM ends the process at its next check for
+ * interrupts. A cancel is ignored, because it would make a commit that is waiting for a standby
+ * look finished; after SIGTERM a commit may look so too, so check for interrupts before relying
+ * on one.
+ */
+extern void process_start(void);
+
+/* Overrides what ALTER DATABASE and postgresql.conf mean for clients. Call after connecting. */
+extern void process_pin_settings(void);
+
+/* Handles pending signals. Returns true if it reloaded the settings. */
+extern bool process_check_signals(void);
+
+/* A transaction with an active snapshot, shown in pg_stat_activity. */
+extern void process_begin(const char *activity);
+extern void process_commit(void);
+
+/* Hands table statistics to autovacuum. Returns ms until it should be called again, or -1. */
+extern long process_report_statistics(void);
+
+/*
+ * A connected process would block dropping, renaming, moving or copying its database. While any
+ * such command runs, process_database_commands_running is true: the process then asks every
+ * PROCESS_YIELD_POLL_MS, outside a transaction, whether one wants its database, and exits if so.
+ * After process_watch_database_commands its latch is set when such a command starts.
+ */
+#define PROCESS_YIELD_POLL_MS 20
+
+extern void process_watch_database_commands(void);
+extern bool process_database_commands_running(void);
+extern bool process_database_is_wanted(Oid database);
+
+#endif
