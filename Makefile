@@ -4,16 +4,34 @@ MODULE_big = pg_coord
 
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 PG_CPPFLAGS = -I$(srcdir)/src
+PG_CFLAGS = -MMD -MP
+EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # The install script is its numbered parts, in order.
 SCRIPT_PARTS = $(sort $(wildcard sql/extension/[0-9]*.sql))
 DATA_built = sql/extension/$(EXTENSION)--$(EXTVERSION).sql
 
+REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --encoding=UTF8 --no-locale --inputdir=test --outputdir=.
+
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+
+ifneq ($(PGXS),)
 include $(PGXS)
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+-include $(OBJS:.o=.d)
+$(OBJS:.o=.bc): %.bc: %.o
 
-$(DATA_built): $(SCRIPT_PARTS)
-	cat $^ > $@
+# Depending on the folder notices a part that was removed.
+$(DATA_built): $(SCRIPT_PARTS) $(wildcard sql/extension/.)
+	cat /dev/null $(SCRIPT_PARTS) > $@
+else
+all install installcheck uninstall clean:
+	$(error $(PG_CONFIG) leads to no PGXS: install PostgreSQL's server headers or set PG_CONFIG)
+endif
+
+# These set up what they need, in build/, so they work before PostgreSQL is installed.
+include test/scripts/targets.mk

@@ -1,0 +1,100 @@
+"""Child processes that cannot outlive this one, and the folders and ports that they use."""
+
+import atexit
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Optional, Sequence
+
+from .installation import BUILD
+from .waiting import PATIENCE
+
+# PostgreSQL and PgBouncer refuse to run as root.
+SERVER_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+
+# Linux signals a child when the thread that started it ends, so one lasting thread starts them all.
+_starter = ThreadPoolExecutor(max_workers=1)
+
+
+def exit_on_signals() -> None:
+    """Makes a termination or a closed terminal unwind the program, so that it cleans up."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, frame: sys.exit(128 + received))
+
+
+def free_port() -> int:
+    """A loopback TCP port that is free now."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def server_folder(parent: Optional[Path] = None) -> Path:
+    """A new private folder that unprivileged processes may write, removed at exit at the latest.
+
+    By default it is in build/, and so on a real disk.
+    """
+    if parent is None:
+        parent = BUILD / "servers"
+        parent.mkdir(exist_ok=True)
+        parent.chmod(0o755)
+    folder = Path(tempfile.mkdtemp(prefix="pg_coord.", dir=parent))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    if SERVER_USER:
+        os.chown(folder, SERVER_USER.pw_uid, SERVER_USER.pw_gid)
+    return folder
+
+
+class Process:
+    """A child that gets death_signal when this process ends. Other options go to Popen."""
+
+    def __init__(self, command: Sequence[object], *, unprivileged: bool = False,
+                 death_signal: str = "KILL", **options: Any) -> None:
+        wrapper = ["setpriv", f"--pdeathsig={death_signal}"]
+        if unprivileged and SERVER_USER:
+            wrapper += [f"--reuid={SERVER_USER.pw_uid}", f"--regid={SERVER_USER.pw_gid}",
+                        "--clear-groups"]
+        options.setdefault("stdin", subprocess.DEVNULL)
+        self.popen: "subprocess.Popen[str]" = _starter.submit(lambda: subprocess.Popen(
+            wrapper + [str(word) for word in command], start_new_session=True, text=True, **options,
+        )).result()
+        self.pid = self.popen.pid
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.kill()
+
+    def is_running(self) -> bool:
+        return self.popen.poll() is None
+
+    def freeze(self) -> None:
+        self.popen.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.popen.send_signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        self.popen.kill()
+        self.popen.wait()
+
+    def wait(self, timeout: float = PATIENCE) -> int:
+        """Waits for the end, and returns the exit status."""
+        return self.popen.wait(timeout)
+
+
+def run(command: Sequence[object], **options: Any) -> str:
+    """Runs a command to its end and returns its output, which is in the error if it fails."""
+    with Process(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options) as child:
+        output: str = child.popen.communicate()[0]
+        if child.wait() != 0:
+            raise RuntimeError(f"{command[0]} exited with status {child.wait()}:\n{output}")
+        return output

@@ -1,0 +1,77 @@
+"""Debian's ZooKeeper, standalone on a loopback port: the judge of behaviour and of speed."""
+
+import shutil
+import socket
+import subprocess
+from typing import Mapping, Optional
+
+from .process import Process, free_port, server_folder
+from .waiting import wait_until
+
+CLASS_PATH = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+
+
+class ZooKeeper:
+    """Made stopped. As a context manager it starts on entry and is destroyed on exit.
+
+    settings go into zoo.cfg, and properties to Java. It syncs its log before it replies.
+    """
+
+    def __init__(self, settings: Optional[Mapping[str, object]] = None,
+                 properties: Optional[Mapping[str, object]] = None) -> None:
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.folder = server_folder()
+        self.process: Optional[Process] = None
+        self._properties: dict[str, object] = {
+            "org.slf4j.simpleLogger.defaultLogLevel": "warn",
+            "zookeeper.extendedTypesEnabled": "true",
+            **(properties or {}),
+        }
+        configuration = {
+            "dataDir": self.folder,
+            "clientPortAddress": "127.0.0.1",
+            "clientPort": self.port,
+            "tickTime": 2000,
+            "maxClientCnxns": 0,
+            "forceSync": "yes",
+            "admin.enableServer": "false",
+            "4lw.commands.whitelist": "*",
+            **(settings or {}),
+        }
+        (self.folder / "zoo.cfg").write_text(
+            "".join(f"{name}={value}\n" for name, value in configuration.items()))
+
+    def __enter__(self) -> "ZooKeeper":
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self) -> "ZooKeeper":
+        with open(self.folder / "server.log", "a") as log:
+            self.process = Process(
+                ["java", *(f"-D{name}={value}" for name, value in self._properties.items()),
+                 "-cp", CLASS_PATH, "org.apache.zookeeper.server.ZooKeeperServerMain", "zoo.cfg"],
+                cwd=self.folder, stdout=log, stderr=subprocess.STDOUT)
+        wait_until(self._is_serving, "ZooKeeper to serve", timeout=120)
+        return self
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.kill()
+
+    def ask(self, word: str) -> str:
+        """The answer to a four-letter word."""
+        with socket.create_connection(("127.0.0.1", self.port), timeout=5) as connection:
+            connection.sendall(word.encode())
+            return connection.makefile().read()
+
+    def _is_serving(self) -> bool:
+        if not (self.process and self.process.is_running()):
+            raise RuntimeError("ZooKeeper exited:\n" + (self.folder / "server.log").read_text())
+        try:
+            return "Mode: standalone" in self.ask("srvr")
+        except OSError:
+            return False

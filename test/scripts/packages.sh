@@ -1,0 +1,95 @@
+# shellcheck shell=bash
+# Debian packages, for set-up.
+#
+# Installing a server's package starts a system service, and installing PostgreSQL's headers makes
+# apt upgrade, and so restart, a server of the same major version. Such packages are therefore only
+# unpacked into build/debian, and apt is never run with a plan that includes one.
+
+SERVICE_PACKAGES='postgresql(-[0-9]+|-common)?|pgbouncer|zookeeperd'
+package_lists_are_fresh=false
+
+fail() {
+	echo "$*" >&2
+	exit 1
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+	[[ "$(dpkg-query -W -f '${db:Status-Status} ' "$1" 2>/dev/null)" =~ (^| )installed ]]
+}
+
+refresh_package_lists() {
+	if ! $package_lists_are_fresh; then
+		as_root apt-get update -qq || echo "Going on with the package lists that apt has."
+		package_lists_are_fresh=true
+	fi
+}
+
+install_missing() {
+	local package plan services missing=()
+	for package; do
+		is_installed "$package" || missing+=("$package")
+	done
+	if [ ${#missing[@]} = 0 ]; then
+		return
+	fi
+	echo "Installing these Debian packages with apt-get: ${missing[*]}"
+	refresh_package_lists
+	plan=$(apt-get install --simulate --no-install-recommends "${missing[@]}") || fail "$plan"
+	if services=$(grep -E "^(Inst|Remv) ($SERVICE_PACKAGES) " <<<"$plan"); then
+		fail "That would start or restart a service, so please install them yourself:"$'\n'"$services"
+	fi
+	as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+		apt-get install -qq --no-install-recommends --no-remove "${missing[@]}" >build/apt.log ||
+		fail "apt-get failed; its output is in build/apt.log."
+}
+
+unpack() {
+	local package libraries
+	echo "Unpacking these Debian packages into build/debian, without installing them: $*"
+	refresh_package_lists
+	mapfile -t libraries < <(apt-cache depends --important "$@" |
+		sed -n '/Depends: \(lib.*\|zlib.*\)/{s/.*Depends: //; /-dev$/!p}' | sort -u)
+	install_missing "${libraries[@]}"
+	mkdir -p build/debian
+	for package; do
+		(cd build/debian && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package")
+		dpkg-deb --extract build/debian/"$package"_*.deb build/debian
+		rm build/debian/"$package"_*.deb
+		touch "build/debian/$package.unpacked"
+	done
+}
+
+unpack_postgresql() {
+	local major
+	command -v apt-get >/dev/null || fail "Set PG_CONFIG to a PostgreSQL with its server and headers."
+	echo "No PostgreSQL with its server and headers is installed; asking apt-get for one."
+	refresh_package_lists
+	major=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p')
+	unpack "postgresql-$major" "postgresql-client-$major" "postgresql-server-dev-$major"
+}
+
+provide_lists() {
+	local list names name installable=() unpackable=()
+	if ! command -v apt-get >/dev/null; then
+		echo "This is not Debian: assuming that what test/scripts/packages.txt lists is installed."
+		return
+	fi
+	while read -r list names; do
+		[[ -n $list && " $* " = *" $list "* ]] || continue
+		for name in $names; do
+			if [[ $name != +* ]]; then
+				installable+=("$name")
+			elif ! is_installed "${name#+}" && [ ! -f "build/debian/${name#+}.unpacked" ]; then
+				unpackable+=("${name#+}")
+			fi
+		done
+	done <test/scripts/packages.txt
+	install_missing "${installable[@]}"
+	if [ ${#unpackable[@]} != 0 ]; then
+		unpack "${unpackable[@]}"
+	fi
+}

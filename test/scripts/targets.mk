@@ -1,0 +1,31 @@
+# Targets that work on a private PostgreSQL in build/. See docs/development.md.
+
+.PHONY: run test bench lint format private-install clean-private
+
+SET_UP = PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
+RUN_PYTHON = PYTHONPATH=test PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3
+
+run:
+	@$(SET_UP) run
+	@$(RUN_PYTHON) -m demo $(ARGS)
+
+test:
+	@$(SET_UP) run peers test
+	@$(RUN_PYTHON) -m pytest -c test/pytest.ini $(or $(ARGS),test)
+
+bench:
+	@$(SET_UP) run peers
+	@$(RUN_PYTHON) -m bench $(ARGS)
+
+lint:
+	@$(SET_UP) run peers test lint
+	@test/scripts/lint $(ARGS)
+
+format:
+	@test/scripts/lint --format $(ARGS)
+
+private-install:
+	@$(SET_UP) run
+
+clean-private:
+	rm -rf build/ build
