@@ -1,0 +1,1 @@
+"""Benchmarks. Each module here that defines measure(bench) is an area."""

@@ -1,0 +1,84 @@
+"""What an area measures with: the run's options, a durable server, and rows of the table."""
+
+import re
+from dataclasses import dataclass
+from statistics import median
+from typing import Callable, Optional
+
+from harness import Cluster
+from harness.cluster import Settings
+
+
+@dataclass
+class Target:
+    text: str
+    is_met: Callable[[float, float], bool]  # given our figure and the baseline's
+
+
+def ratio_at_least(ratio: float) -> Target:
+    return Target(f"{ratio:g}x or more", lambda ours, baseline: ours >= ratio * baseline)
+
+
+def ratio_at_most(ratio: float) -> Target:
+    return Target(f"{ratio:g}x or less", lambda ours, baseline: ours <= ratio * baseline)
+
+
+def excess_at_most(amount: float) -> Target:
+    return Target(f"baseline + {amount:g} or less", lambda ours, base: ours <= base + amount)
+
+
+def at_most(limit: float) -> Target:
+    return Target(f"{limit:g} or less", lambda ours, baseline: ours <= limit)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+@dataclass
+class Bench:
+    seconds: int
+    rounds: int
+    scale: float
+    clients: list[int]
+    rows: re.Pattern[str]
+
+    TABLE_HEAD = ("| Row | Unit | pg_coord | Baseline | Baseline is | Ratio | Target | Met |\n"
+                  "|---|---|--:|--:|---|--:|---|---|")
+
+    def scaled(self, size: int) -> int:
+        return max(1, round(size * self.scale))
+
+    def wants(self, *names: str) -> bool:
+        """Whether any of these rows was asked for; worth asking before a costly set-up."""
+        return any(self.rows.search(name) for name in names)
+
+    def cluster(self, settings: Optional[Settings] = None) -> Cluster:
+        """A server that syncs its commits, to be used in a with statement."""
+        return Cluster({"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB",
+                        "max_connections": max(self.clients) + 100, **(settings or {})})
+
+    def compare(self, name: str, unit: str, ours: Callable[[], float], baseline_name: str,
+                baseline: Callable[[], float], target: Optional[Target] = None) -> None:
+        """Measures both sides in turn, swapping who goes first, so that drift hits them alike."""
+        if not self.wants(name):
+            return
+        our_figures: list[float] = []
+        baseline_figures: list[float] = []
+        turns = [(baseline, baseline_figures), (ours, our_figures)]
+        for _ in range(self.rounds):
+            for side, figures in turns:
+                figures.append(side())
+            turns.reverse()
+        self.report(name, unit, median(our_figures), target, baseline_name,
+                    median(baseline_figures))
+
+    def report(self, name: str, unit: str, ours: float, target: Optional[Target] = None,
+               baseline_name: str = "", baseline: float = 0) -> None:
+        """Prints a row whose figures the area has taken itself."""
+        if not self.wants(name):
+            return
+        cells = [name, unit, figure(ours), figure(baseline) if baseline_name else "", baseline_name,
+                 f"{ours / baseline:.2f}" if baseline else "", target.text if target else "",
+                 "" if not target else "yes" if target.is_met(ours, baseline) else "**no**"]
+        print("| " + " | ".join(cells) + " |", flush=True)
