@@ -15,14 +15,27 @@
 #endif
 
 #if PG_VERSION_NUM >= 170000
-#define compat_proc_number(proc)	  GetNumberFromPGProc(proc)
-#define compat_proc_lxid(proc)		  ((proc)->vxid.lxid)
-#define compat_vxid_proc(vxid)		  ProcNumberGetProc((vxid).procNumber)
+#define compat_proc_number(proc) GetNumberFromPGProc(proc)
+#define compat_proc_lxid(proc) ((proc)->vxid.lxid)
+#define compat_vxid_proc(vxid) ProcNumberGetProc((vxid).procNumber)
 #else
 #include "storage/sinvaladt.h"
 #define compat_proc_number(proc) ((proc)->pgprocno)
-#define compat_proc_lxid(proc)	 ((proc)->lxid)
-#define compat_vxid_proc(vxid)	 BackendIdGetProc((vxid).backendId)
+#define compat_proc_lxid(proc) ((proc)->lxid)
+#define compat_vxid_proc(vxid) BackendIdGetProc((vxid).backendId)
+#endif
+
+/*
+ * From libpq/libpq.h, which cannot be included without the Kerberos and OpenSSL headers that the
+ * server was built with.
+ */
+extern PGDLLIMPORT WaitEventSet *FeBeWaitSet;
+#define COMPAT_CLIENT_SOCKET_POSITION 0
+
+#if PG_VERSION_NUM >= 160000
+#define compat_relation_file(relation) ((relation)->rd_locator.relNumber)
+#else
+#define compat_relation_file(relation) ((relation)->rd_node.relNode)
 #endif
 
 static inline IndexScanDesc

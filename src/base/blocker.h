@@ -16,12 +16,13 @@ extern void blocker_init(void);
 extern void blocker_note(Caller *caller, PGPROC *proc);
 
 /*
- * What a lock request does after it has failed without waiting and has noted its blockers, from
- * index "first" of caller->blockers on: runs acquire, which may wait, within the caller's bounded
- * patience. Returns false if acquire was not run or not finished.
+ * Whether a caller of bounded patience should queue behind the blockers that it has just noted,
+ * from index "first" of caller->blockers on.
  */
-extern bool blocker_queue(Caller *caller, int first, void (*acquire)(void *argument),
-						  void *argument);
+extern bool blocker_worth_queueing(const Caller *caller, int first);
+
+/* Runs acquire, and gives it up if it waits that long for a lock. Returns whether it finished. */
+extern bool blocker_queue(int patience_ms, void (*acquire)(void *argument), void *argument);
 
 /*
  * Says that caller->blockers hold up an expiry or a forced revocation, and empties that list.

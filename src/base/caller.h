@@ -6,7 +6,7 @@
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
-#define PATIENCE_NONE	   0
+#define PATIENCE_NONE 0
 #define PATIENCE_UNBOUNDED (-1)
 
 typedef struct Caller
@@ -22,7 +22,7 @@ typedef struct Caller
 	 * behind a transaction that it has already seen in its way for longer than that.
 	 */
 	int	  patience_ms;
-	List *blockers; /* out: who caused RESULT_WOULD_BLOCK; see blocker.h */
+	List *blockers; /* out: who caused RESULT_WOULD_BLOCK; freed when the transaction ends */
 
 	Snapshot snapshot; /* what reads of the tree see; NULL for the latest committed state */
 	int64	 revision; /* shared by all changes, once their nodes are locked; 0 draws one each */

@@ -10,7 +10,7 @@
 typedef int64 Moment;
 
 #define MOMENT_AT_ONCE ((Moment) 0)
-#define MOMENT_NEVER   PG_INT64_MAX
+#define MOMENT_NEVER PG_INT64_MAX
 
 static inline Moment
 clock_now(void)

@@ -12,6 +12,9 @@
 extern void	 counter_init(void);
 extern int64 counter_next(void);
 
+/* The same without reading the clock, for use under a spinlock right after counter_next. */
+extern int64 counter_step(void);
+
 /* Makes every later number greater than floor. */
 extern void counter_raise(int64 floor);
 

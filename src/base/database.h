@@ -36,9 +36,12 @@ typedef struct Database
 	Oid id; /* InvalidOid in a free slot; changes under the directory's lock */
 
 	/* Single words, written by one process at a time and read without a lock. */
-	Oid	   installation; /* whose state is loaded (store_installation) */
+	Oid	   installation; /* whose state is loaded, or is being loaded (store_installation) */
+	Oid	   loaded;		 /* the same, once that is done */
 	bool   recovering;	 /* promoted, and DUTY_RECOVER has yet to commit */
 	Latch *worker;		 /* NULL while there is none */
+	uint32 workers_started;
+	int64  dispatched; /* watches have been told of everything up to this position */
 
 	pg_atomic_uint64 due[DUTY_COUNT]; /* Moments */
 
@@ -46,7 +49,7 @@ typedef struct Database
 	dlist_head in_flight;	   /* positions drawn and not yet committed, lowest first */
 	int64	   last_drawn;	   /* the highest position drawn */
 	int64	   last_committed; /* the highest position known to have committed */
-	int64	   dispatched;	   /* watches have been told of everything up to here */
+	int64	   bytes_logged;   /* ever, up to and including last_drawn */
 } Database;
 
 /* This process's database; NULL before attach_database and on a standby. */
@@ -57,15 +60,21 @@ extern void database_init(void);
 /* Sets my_database, taking a free slot if need be. */
 extern void database_join(void);
 
+/* The slot of a database, or NULL. */
+extern Database *database_find(Oid id);
+
+/* Frees the slot of a database that was dropped, if it had one. */
+extern void database_release(Oid id);
+
 /* For the launcher: the slots in use are among the first database_slots_used(). */
 extern int		 database_slots_used(void);
 extern Database *database_slot(int index);
-extern void		 database_release(Database *database);
 extern void		 database_set_launcher(Latch *latch);
 extern void		 database_wake_launcher(void);
 
 /* Makes a duty of this database due no later than the given moment. */
 extern void duty_request(Duty duty, Moment when);
+extern void duty_request_in(Database *database, Duty duty, Moment when);
 extern void duty_request_at_commit(Duty duty, Moment when);
 
 /* Makes it due at once unless it is already due at some time, as after duty_postpone. */

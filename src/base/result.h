@@ -1,14 +1,14 @@
 /*
  * Expected outcomes of the core.
  *
- * The core raises an error only for what no caller can expect. Everything else is a Result, so
+ * The core raises an error only for what no caller can expect. Everything else is a result, so
  * that one transaction can serve many requests. A function that fails has changed nothing unless
  * its comment says so, though it may keep the locks that it took.
  */
 #ifndef COORD_RESULT_H
 #define COORD_RESULT_H
 
-typedef enum Result
+typedef enum CoordResult
 {
 	RESULT_OK,
 	RESULT_NO_NODE,
@@ -29,26 +29,26 @@ typedef enum Result
 	RESULT_NOT_ALLOWED,
 	RESULT_WOULD_BLOCK, /* the caller's patience ran out */
 	RESULT_NO_ROW		/* from the store only: its callers say what was missing */
-} Result;
+} CoordResult;
 
-#define RETURN_UNLESS_OK(call) \
-	do \
-	{ \
-		Result result_ = (call); \
-		if (result_ != RESULT_OK) \
-			return result_; \
+#define RETURN_UNLESS_OK(call)                                                                     \
+	do                                                                                             \
+	{                                                                                              \
+		CoordResult result_ = (call);                                                              \
+		if (result_ != RESULT_OK)                                                                  \
+			return result_;                                                                        \
 	} while (0)
 
 /*
  * "return fail(RESULT_..., format, ...)" leaves a message beside the result, in the manner of
  * errno. Each result has a usual hint; fail_with_hint replaces it with a constant string.
  */
-#define fail(result, ...)				  (failure_describe(NULL, __VA_ARGS__), (result))
+#define fail(result, ...) (failure_describe(NULL, __VA_ARGS__), (result))
 #define fail_with_hint(result, hint, ...) (failure_describe(hint, __VA_ARGS__), (result))
 
 extern void failure_describe(const char *hint, const char *format, ...) pg_attribute_printf(2, 3);
 
 /* Raises the result's SQLSTATE with the message of the latest failure. */
-extern void raise_unless_ok(Result result);
+extern void raise_unless_ok(CoordResult result);
 
 #endif

@@ -46,7 +46,11 @@ extern Awakening sleeper_wait(Moment until);
 /* As sleeper_wait, but ends the process if the client is gone. Returns false on a timeout. */
 extern bool sleeper_wait_for_client(Moment until);
 
-extern void sleeper_wake(SleepKey key);
+/* A millisecond's pause, for a rare and short wait that leaves the keys listened to alone. */
+extern void sleeper_doze(void);
+
+/* Returns whether anyone was listening. */
+extern bool sleeper_wake(SleepKey key);
 extern void sleeper_wake_at_commit(SleepKey key);
 
 #endif

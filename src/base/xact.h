@@ -32,11 +32,15 @@ extern void xact_require_writable(void);
 
 /* As xact_require_writable, and makes the commit synchronous whatever the caller set. */
 extern void xact_note_write(void);
+extern bool xact_has_written(void);
 
 /*
  * Runs body in a subtransaction. Returns 0, or the SQLSTATE of an error that it raised, which is
  * then forgotten. A cancel is raised again.
  */
 extern int xact_try(void (*body)(void *argument), void *argument);
+
+/* The same, but only the given SQLSTATE is caught. Returns false if it was. */
+extern bool xact_try_unless(int sqlstate, void (*body)(void *argument), void *argument);
 
 #endif

@@ -26,10 +26,10 @@ typedef enum KeyKind
 extern LOCKTAG keylock_tag(KeyKind kind, const void *name, size_t length);
 
 /* Fails with RESULT_WOULD_BLOCK. */
-extern Result keylock_acquire(Caller *caller, LOCKTAG tag, LOCKMODE mode);
+extern CoordResult keylock_acquire(Caller *caller, LOCKTAG tag, LOCKMODE mode);
 
 /* The same for a forced revocation: an unbounded wait evicts holders after coord.expiry_grace. */
-extern Result keylock_seize(Caller *caller, LOCKTAG tag, LOCKMODE mode);
+extern CoordResult keylock_seize(Caller *caller, LOCKTAG tag, LOCKMODE mode);
 
 /* Gives up one acquisition early. */
 extern void keylock_release(LOCKTAG tag, LOCKMODE mode);

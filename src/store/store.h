@@ -43,9 +43,9 @@ typedef struct StoreTable
 	const size_t *offsets; /* of each column's field, in the table's order */
 } StoreTable;
 
-#define STORE_TABLE(name, offsets) \
-	{ \
-		name, name "_pkey", lengthof(offsets), offsets \
+#define STORE_TABLE(name, offsets)                                                                 \
+	{                                                                                              \
+		name, name "_pkey", lengthof(offsets), offsets                                             \
 	}
 
 typedef struct StoreScan StoreScan;
@@ -66,7 +66,8 @@ extern bool store_get(const StoreTable *table, void *row, Snapshot snapshot);
  * By primary key: locks the row until the transaction ends and reads its newest version. Fails
  * with RESULT_NO_ROW or RESULT_WOULD_BLOCK.
  */
-extern Result store_lock(Caller *caller, const StoreTable *table, void *row, LockTupleMode mode);
+extern CoordResult store_lock(Caller *caller, const StoreTable *table, void *row,
+							  LockTupleMode mode);
 
 /* These keep the RowId current, so a row can be written again without another lookup. */
 extern void store_insert(const StoreTable *table, void *row);

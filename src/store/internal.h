@@ -1,0 +1,47 @@
+/* What the files of the store share. */
+#ifndef COORD_STORE_INTERNAL_H
+#define COORD_STORE_INTERNAL_H
+
+#include "access/genam.h"
+#include "executor/tuptable.h"
+#include "store/store.h"
+#include "utils/relcache.h"
+
+/* catalog.c. Locks last until the transaction ends. */
+extern Relation catalog_open_table(const StoreTable *table, LOCKMODE mode);
+extern Relation catalog_open_index(Relation table, const char *name);
+
+/* row.c. Columns count from 0. */
+extern Datum row_column(const StoreTable *table, TupleDesc shape, const void *row, int column,
+						bool *isnull);
+extern void	 row_from_slot(const StoreTable *table, TupleTableSlot *slot, void *row);
+extern void	 row_to_slot(const StoreTable *table, const void *row, TupleTableSlot *slot);
+
+/* scan.c */
+struct StoreScan
+{
+	const StoreTable *table;
+	Relation		  heap;
+	Relation		  index;
+	Snapshot		  snapshot;
+	MemoryContext	  context; /* where it began; a row may be read in a shorter-lived one */
+	TupleTableSlot	 *slot;
+	IndexScanDesc	  cursor; /* NULL until the first row */
+	ScanDirection	  direction;
+	int				  nequal;
+	int				  nkeys;
+	ScanKeyData		  keys[FLEXIBLE_ARRAY_MEMBER];
+};
+
+/*
+ * Leaves the row with the example's primary key in the returned scan's slot, if "found". "own" says
+ * that this transaction wrote that version.
+ */
+extern StoreScan *scan_primary_key(const StoreTable *table, const void *example, LOCKMODE mode,
+								   Snapshot snapshot, bool *found, bool *own);
+
+/* shortcut.c */
+extern void shortcut_remember(Relation heap, Relation primary_key, TupleTableSlot *slot);
+extern bool shortcut_fetch(StoreScan *scan);
+
+#endif

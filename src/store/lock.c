@@ -1,0 +1,136 @@
+/* Locking a row, and finding out who holds it. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/multixact.h"
+#include "access/subtrans.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "base/blocker.h"
+#include "base/xact.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "store/internal.h"
+
+typedef struct Attempt
+{
+	StoreScan	 *scan;
+	RowId		  row;
+	LockTupleMode mode;
+	TM_Result	  outcome;
+} Attempt;
+
+static TM_Result
+lock_version(const Attempt *attempt, TupleTableSlot *slot, LockWaitPolicy policy)
+{
+	RowId		   row = attempt->row;
+	TM_FailureData failure;
+
+	return table_tuple_lock(attempt->scan->heap, &row, attempt->scan->snapshot, slot,
+							GetCurrentCommandId(true), attempt->mode, policy,
+							TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS, &failure);
+}
+
+/* Runs in a subtransaction, which must own and release the pins that it takes. */
+static void
+queue_for_version(void *argument)
+{
+	Attempt		   *attempt = argument;
+	TupleTableSlot *slot = table_slot_create(attempt->scan->heap, NULL);
+
+	attempt->outcome = lock_version(attempt, slot, LockWaitBlock);
+	ExecDropSingleTupleTableSlot(slot);
+}
+
+static void
+note_holder(Caller *caller, TransactionId xid)
+{
+	if (TransactionIdIsInProgress(xid))
+		blocker_note(caller,
+					 BackendPidGetProc(BackendXidGetPid(SubTransGetTopmostTransaction(xid))));
+}
+
+static void
+note_holders(Caller *caller, TupleTableSlot *slot, LockTupleMode wanted)
+{
+	BufferHeapTupleTableSlot *pinned = (BufferHeapTupleTableSlot *) slot;
+	MultiXactMember			 *members;
+	int						  count;
+	uint16					  infomask;
+	TransactionId			  xmax;
+
+	LockBuffer(pinned->buffer, BUFFER_LOCK_SHARE);
+	infomask = pinned->base.tuple->t_data->t_infomask;
+	xmax = HeapTupleHeaderGetRawXmax(pinned->base.tuple->t_data);
+	LockBuffer(pinned->buffer, BUFFER_LOCK_UNLOCK);
+
+	if (infomask & HEAP_XMAX_INVALID)
+		return;
+	if (!(infomask & HEAP_XMAX_IS_MULTI))
+	{
+		note_holder(caller, xmax);
+		return;
+	}
+	count = GetMultiXactIdMembers(xmax, &members, false, HEAP_XMAX_IS_LOCKED_ONLY(infomask));
+	for (int i = 0; i < count; i++)
+		if (members[i].status != MultiXactStatusForKeyShare || wanted == LockTupleExclusive)
+			note_holder(caller, members[i].xid);
+}
+
+static TM_Result
+lock_found_row(Caller *caller, StoreScan *scan, LockTupleMode mode)
+{
+	Attempt attempt = {scan, scan->slot->tts_tid, mode};
+	int		known_blockers = list_length(caller->blockers);
+
+	if (caller->patience_ms == PATIENCE_UNBOUNDED)
+		return lock_version(&attempt, scan->slot, LockWaitBlock);
+
+	attempt.outcome = lock_version(&attempt, scan->slot, LockWaitSkip);
+	if (attempt.outcome != TM_WouldBlock)
+		return attempt.outcome;
+
+	note_holders(caller, scan->slot, mode);
+	if (!blocker_worth_queueing(caller, known_blockers) ||
+		!blocker_queue(caller->patience_ms, queue_for_version, &attempt))
+		return TM_WouldBlock;
+	caller->blockers = list_truncate(caller->blockers, known_blockers);
+	return attempt.outcome;
+}
+
+CoordResult
+store_lock(Caller *caller, const StoreTable *table, void *row, LockTupleMode mode)
+{
+	TM_Result outcome;
+
+	xact_require_writable();
+	xact_enlist();
+
+	/* A row that changed while we waited is looked up afresh: it may be gone, or made anew. */
+	do
+	{
+		bool	   found;
+		bool	   own;
+		StoreScan *scan = scan_primary_key(table, row, RowExclusiveLock, NULL, &found, &own);
+
+		if (!found)
+		{
+			store_scan_end(scan);
+			return fail(RESULT_NO_ROW, "a row of coord_store.%s is missing", table->name);
+		}
+
+		/* Having updated a row is as good as any lock short of the strongest. */
+		outcome = own && mode != LockTupleExclusive ? TM_Ok : lock_found_row(caller, scan, mode);
+		if (outcome == TM_Ok)
+			row_from_slot(table, scan->slot, row);
+		store_scan_end(scan);
+	} while (outcome == TM_Updated || outcome == TM_Deleted);
+
+	if (outcome == TM_WouldBlock)
+		return fail(RESULT_WOULD_BLOCK, "another transaction holds a row of coord_store.%s",
+					table->name);
+	if (outcome != TM_Ok)
+		elog(ERROR, "unexpected outcome %d of locking a row of coord_store.%s", outcome,
+			 table->name);
+	return RESULT_OK;
+}

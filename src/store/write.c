@@ -1,0 +1,132 @@
+/* Inserting, updating and deleting rows, with their index entries. */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "base/xact.h"
+#include "catalog/pg_am.h"
+#include "compat.h"
+#include "store/internal.h"
+#include "utils/rel.h"
+
+/* Whether the index is partial. Refuses one that only the executor could maintain. */
+static bool
+leaves_out_nulls(Relation index)
+{
+	List *predicate = RelationGetIndexPredicate(index);
+	bool  plain = index->rd_rel->relam == BTREE_AM_OID && RelationGetIndexExpressions(index) == NIL;
+
+	if (plain && predicate != NIL)
+	{
+		const NullTest *test = linitial(predicate);
+
+		plain = list_length(predicate) == 1 && IsA(test, NullTest) &&
+				test->nulltesttype == IS_NOT_NULL && IsA(test->arg, Var) &&
+				((const Var *) test->arg)->varattno == index->rd_index->indkey.values[0];
+	}
+	if (!plain)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("pg_coord cannot maintain index \"%s\"", RelationGetRelationName(index)),
+				errhint("Drop it. Only b-tree indexes on plain columns can be added."));
+	return predicate != NIL;
+}
+
+static void
+insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, bool is_new_row)
+{
+	Form_pg_index definition = index->rd_index;
+	Datum		  values[INDEX_MAX_KEYS];
+	bool		  nulls[INDEX_MAX_KEYS];
+
+	/* An update keeps its primary key, and the check would walk all of the row's old versions. */
+	bool keeps_key = !is_new_row && definition->indisprimary;
+
+	if (leaves_out_nulls(index) && slot_attisnull(slot, definition->indkey.values[0]))
+		return;
+	for (int i = 0; i < definition->indnatts; i++)
+		values[i] = slot_getattr(slot, definition->indkey.values[i], &nulls[i]);
+
+	/* A b-tree makes no use of the last argument, an IndexInfo. */
+	index_insert(index, values, nulls, &slot->tts_tid, heap,
+				 definition->indisunique && !keeps_key ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
+				 keeps_key, NULL);
+}
+
+static void
+insert_index_entries(Relation heap, TupleTableSlot *slot, bool is_new_row)
+{
+	List	 *indexes = RelationGetIndexList(heap);
+	ListCell *cell;
+
+	foreach (cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+
+		if (index->rd_index->indisready)
+			insert_index_entry(heap, index, slot, is_new_row);
+		index_close(index, NoLock);
+	}
+	list_free(indexes);
+}
+
+static Relation
+begin_write(const StoreTable *table)
+{
+	xact_note_write();
+	return catalog_open_table(table, RowExclusiveLock);
+}
+
+static void
+end_write(Relation heap)
+{
+	table_close(heap, NoLock);
+	CommandCounterIncrement();
+}
+
+static void
+write_row(const StoreTable *table, void *row, bool is_new_row)
+{
+	Relation		heap = begin_write(table);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(heap), &TTSOpsVirtual);
+
+	row_to_slot(table, row, slot);
+	if (is_new_row)
+	{
+		simple_table_tuple_insert(heap, slot);
+		insert_index_entries(heap, slot, true);
+	}
+	else
+	{
+		Relation primary_key = catalog_open_index(heap, table->primary_key);
+
+		if (compat_tuple_update(heap, (RowId *) row, slot))
+			insert_index_entries(heap, slot, false);
+		shortcut_remember(heap, primary_key, slot);
+		index_close(primary_key, NoLock);
+	}
+	*(RowId *) row = slot->tts_tid;
+	ExecDropSingleTupleTableSlot(slot);
+	end_write(heap);
+}
+
+void
+store_insert(const StoreTable *table, void *row)
+{
+	write_row(table, row, true);
+}
+
+void
+store_update(const StoreTable *table, void *row)
+{
+	write_row(table, row, false);
+}
+
+void
+store_delete(const StoreTable *table, const void *row)
+{
+	Relation heap = begin_write(table);
+	RowId	 id = *(const RowId *) row;
+
+	simple_table_tuple_delete(heap, &id, InvalidSnapshot);
+	end_write(heap);
+}
