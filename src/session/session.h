@@ -22,7 +22,6 @@
 #include "base/clock.h"
 #include "base/sleeper.h"
 #include "store/store.h"
-#include "utils/uuid.h"
 
 #define SESSION_MIN_TIMEOUT_MS 100
 #define SESSION_MAX_TIMEOUT_MS (24 * 60 * 60 * 1000)
@@ -61,41 +60,47 @@ typedef enum HoldingKind
  * Releases all of one kind that the session holds. For an impatient caller it releases what it can
  * and fails with RESULT_WOULD_BLOCK if some is left; it is then called again.
  */
-typedef Result (*SessionHolding)(Caller *caller, int64 session);
+typedef CoordResult (*SessionHolding)(Caller *caller, int64 session);
 
 extern void session_register_holding(HoldingKind kind, SessionHolding release);
 
 /* The session belongs to caller->role. Fails with RESULT_BAD_ARGUMENT or RESULT_PAST_LIMIT. */
-extern Result session_open(Caller *caller, int64 timeout_ms, const char *name,
-						   bool close_on_disconnect, Session *session);
+extern CoordResult session_open(Caller *caller, int64 timeout_ms, const char *name,
+								bool close_on_disconnect, Session *session);
 
 /*
  * A heartbeat. Touches no table and needs no transaction, if the caller is the session's owner or
  * privileged, and is impatient. Fails with RESULT_SESSION_EXPIRED or RESULT_NOT_ALLOWED, and for an
  * impatient caller with RESULT_WOULD_BLOCK while the session is expiring.
  */
-extern Result session_renew(Caller *caller, int64 id);
+extern CoordResult session_renew(Caller *caller, int64 id);
 
 /* The same for anyone's session, without renewing it. */
-extern Result session_check_alive(Caller *caller, int64 id);
+extern CoordResult session_check_alive(Caller *caller, int64 id);
 
 /* Renews the session and keeps it from going until the transaction ends. session may be NULL. */
-extern Result session_use(Caller *caller, int64 id, Session *session);
+extern CoordResult session_use(Caller *caller, int64 id, Session *session);
 
 /* The same, and takes turns with others who use it exclusively. */
-extern Result session_use_exclusively(Caller *caller, int64 id, Session *session);
+extern CoordResult session_use_exclusively(Caller *caller, int64 id, Session *session);
 
 /* Reads the row, which an expired session may still have. Checks no permission. */
 extern bool session_find(int64 id, Session *session);
 
 /* An impatient caller must roll back after RESULT_WOULD_BLOCK, or try again. */
-extern Result session_close(Caller *caller, int64 id);
+extern CoordResult session_close(Caller *caller, int64 id);
 
 /* Sends a JSON payload on the session's channel and wakes its sleepers, if this commits. */
 extern void session_notify(int64 id, const char *payload);
 
 /* Woken by session_notify and by the session's end. */
 extern SleepKey session_sleep_key(int64 id);
+
+/* Whether the caller may use a session of that owner. */
+extern bool session_permits(const Caller *caller, Oid owner);
+
+/* Renews the session and gives its channel's name. Until someone has it, notices are not sent. */
+extern CoordResult session_reveal_channel(Caller *caller, int64 id, char **name);
 
 extern SessionChannel session_channel(const Session *session);
 extern char			 *session_channel_name(const SessionChannel *channel);

@@ -13,12 +13,12 @@
 #include "lib/stringinfo.h"
 
 /* ZooKeeper's bits. */
-#define PERMIT_READ	  1
-#define PERMIT_WRITE  2
+#define PERMIT_READ 1
+#define PERMIT_WRITE 2
 #define PERMIT_CREATE 4
 #define PERMIT_DELETE 8
-#define PERMIT_ADMIN  16
-#define PERMIT_ALL	  31
+#define PERMIT_ADMIN 16
+#define PERMIT_ALL 31
 
 #define NODE_ACL_MAX_ENTRIES 1000
 
@@ -38,10 +38,10 @@ extern NodeAcl *acl_open(void);
 extern NodeAcl *acl_of_role(Oid role);
 
 /* From a list of NodeAclEntry, dropping duplicates. Fails with RESULT_BAD_ACL or _PAST_LIMIT. */
-extern Result acl_build(List *entries, NodeAcl **acl);
+extern CoordResult acl_build(List *entries, NodeAcl **acl);
 
 /* The same for a restore, which must accept unknown roles and an empty list. */
-extern Result acl_restore(List *entries, NodeAcl **acl);
+extern CoordResult acl_restore(List *entries, NodeAcl **acl);
 
 /* A list of NodeAclEntry. Without "secrets", a digest's hash reads "x". */
 extern List *acl_entries(const NodeAcl *acl, bool secrets);
@@ -50,8 +50,8 @@ extern List *acl_entries(const NodeAcl *acl, bool secrets);
 extern bool acl_permits(const NodeAcl *acl, const Caller *caller, int permissions);
 
 /* Between an entry and its text, such as role:app:cdrwa. */
-extern Result acl_entry_parse(const char *text, NodeAclEntry *entry);
-extern char	 *acl_entry_format(const NodeAclEntry *entry);
-extern char	 *acl_permissions_format(int permissions);
+extern CoordResult acl_entry_parse(const char *text, NodeAclEntry *entry);
+extern char		  *acl_entry_format(const NodeAclEntry *entry);
+extern char		  *acl_permissions_format(int permissions);
 
 #endif

@@ -26,7 +26,7 @@
 /* ZooKeeper's bound: 40 bits. */
 #define TTL_MAX_MS ((INT64CONST(1) << 40) - 1)
 
-typedef struct Node
+typedef struct TreeNode
 {
 	RowId		row;
 	int64		created_rev;
@@ -47,7 +47,7 @@ typedef struct Node
 	const char *path;
 	NodeAcl	   *acl;
 	bytea	   *data; /* as stored: read it through store_bytes */
-} Node;
+} TreeNode;
 
 /* What to create. All but the path may be left zero. */
 typedef struct NodeSpec
@@ -67,73 +67,76 @@ typedef struct NodeSpec
 typedef struct TreeObserver
 {
 	/* The node is written and its parent is locked. */
-	void (*created)(Caller *caller, const Node *node);
+	void (*created)(Caller *caller, const TreeNode *node);
 
 	/*
 	 * The node and its parent are locked, and nothing is changed yet. May take further locks, and
 	 * stops the deletion by failing. The deletion may still fail afterwards.
 	 */
-	Result (*deleting)(Caller *caller, const Node *node);
+	CoordResult (*deleting)(Caller *caller, const TreeNode *node);
 
 	/* The node is gone. */
-	void (*deleted)(Caller *caller, const Node *node);
+	void (*deleted)(Caller *caller, const TreeNode *node);
 } TreeObserver;
 
 /* Returns false to stop. What it allocates is freed before the next node. */
-typedef bool (*NodeVisitor)(const Node *node, void *argument);
+typedef bool (*NodeVisitor)(const TreeNode *node, void *argument);
 
 extern void tree_observe(const TreeObserver *observer);
 
 /* Reading, under caller->snapshot. */
 
 /* Checks no permission. */
-extern bool tree_find(const Caller *caller, const char *path, Node *node);
+extern bool tree_find(const Caller *caller, const char *path, TreeNode *node);
 
 /* Needs any of the permissions. */
-extern Result tree_get(const Caller *caller, const char *path, int permissions, Node *node);
+extern CoordResult tree_get(const Caller *caller, const char *path, int permissions,
+							TreeNode *node);
 
 /* RESULT_NOT_ALLOWED unless the caller has any of the permissions. */
-extern Result tree_permit(const Caller *caller, const Node *node, int permissions);
+extern CoordResult tree_permit(const Caller *caller, const TreeNode *node, int permissions);
 
 /* Needs to read the parent. Visits all children named above "after" (or NULL), in byte order. */
-extern Result tree_children(const Caller *caller, const char *path, const char *after,
-							Node *parent, NodeVisitor visit, void *argument);
+extern CoordResult tree_children(const Caller *caller, const char *path, const char *after,
+								 TreeNode *parent, NodeVisitor visit, void *argument);
 
 /* Checks no permission. Visits a node and all below it, in key order. */
-extern void tree_subtree(const Caller *caller, const char *path, NodeVisitor visit,
-						 void *argument);
+extern void tree_subtree(const Caller *caller, const char *path, NodeVisitor visit, void *argument);
 
 /* The Nodes that a session owns. */
 extern List *tree_ephemerals(const Caller *caller, int64 session);
 
 /* Writing. "node" receives the new state. */
 
-extern Result tree_create(Caller *caller, const NodeSpec *spec, Node *node);
-extern Result tree_set(Caller *caller, const char *path, bytea *data, int32 version, Node *node);
-extern Result tree_put(Caller *caller, const char *path, bytea *data, int64 session, Node *node);
-extern Result tree_increment(Caller *caller, const char *path, int64 amount, int64 *value);
-extern Result tree_check(Caller *caller, const char *path, int32 version);
-extern Result tree_set_acl(Caller *caller, const char *path, NodeAcl *acl, int32 version,
-						   bool recursive, Node *node);
-extern Result tree_delete(Caller *caller, const char *path, int32 version, bool recursive,
-						  int64 *removed);
+extern CoordResult tree_create(Caller *caller, const NodeSpec *spec, TreeNode *node);
+extern CoordResult tree_set(Caller *caller, const char *path, bytea *data, int32 version,
+							TreeNode *node);
+extern CoordResult tree_put(Caller *caller, const char *path, bytea *data, int64 session,
+							TreeNode *node);
+extern CoordResult tree_increment(Caller *caller, const char *path, int64 amount, int64 *value);
+extern CoordResult tree_check(Caller *caller, const char *path, int32 version);
+extern CoordResult tree_set_acl(Caller *caller, const char *path, NodeAcl *acl, int32 version,
+								bool recursive, TreeNode *node);
+extern CoordResult tree_delete(Caller *caller, const char *path, int32 version, bool recursive,
+							   int64 *removed);
 
 /* Locks a node for writing. Checks no permission. */
-extern Result tree_lock(Caller *caller, const char *path, Node *node);
+extern CoordResult tree_lock(Caller *caller, const char *path, TreeNode *node);
 
 /* Locks those of the paths that exist, in key order. Sorts the list. */
-extern Result tree_lock_all(Caller *caller, List *paths);
+extern CoordResult tree_lock_all(Caller *caller, List *paths);
 
 /*
  * Locks the node at spec->path, making it first if it is missing; "made" says which. The caller
  * has already used spec->session.
  */
-extern Result tree_lock_or_create(Caller *caller, const NodeSpec *spec, Node *node, bool *made);
+extern CoordResult tree_lock_or_create(Caller *caller, const NodeSpec *spec, TreeNode *node,
+									   bool *made);
 
 /* Background work. */
 
 /* A SessionHolding: deletes the session's nodes. */
-extern Result tree_release_session(Caller *caller, int64 session);
+extern CoordResult tree_release_session(Caller *caller, int64 session);
 
 /* DUTY_SWEEP: deletes emptied containers and TTL nodes whose time has come. */
 extern Moment tree_sweep(void);

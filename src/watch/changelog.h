@@ -37,7 +37,7 @@ typedef enum RecordKind
 
 /* Sets of the kinds that are changes. */
 #define EVENT_BIT(kind) (1 << (kind))
-#define EVENTS_ALL		(EVENT_BIT(RECORD_CHILDREN + 1) - 1)
+#define EVENTS_ALL (EVENT_BIT(RECORD_CHILDREN + 1) - 1)
 
 typedef struct Record
 {
@@ -63,6 +63,7 @@ typedef struct LogRow
 	RowId		row;
 	int64		position;
 	TimestampTz logged_at;
+	int64		bytes_logged; /* ever, up to and including this row */
 	bytea	   *records;
 } LogRow;
 
@@ -73,7 +74,7 @@ extern void changelog_init(void);
 /* Writing. All of it is undone with the enclosing savepoint. */
 
 extern void changelog_append(const Record *record);
-extern void changelog_change(RecordKind kind, const Node *node, int64 revision);
+extern void changelog_change(RecordKind kind, const TreeNode *node, int64 revision);
 
 /* Gives the transaction a row even if it has no record: see counter.h. */
 extern void changelog_mark(void);
@@ -92,8 +93,14 @@ extern int64 changelog_horizon(void);
 /* Gives the LogRows in (after, through] that the snapshot sees, lowest first. */
 extern StoreScan *changelog_scan(int64 after, int64 through, Snapshot snapshot);
 
-/* The highest position that the snapshot sees; 0 if there is none. */
-extern int64 changelog_newest(Snapshot snapshot);
+/* Returns false to stop. What it allocates is freed before the next row. */
+typedef bool (*LogVisitor)(int64 position, Records records, void *argument);
+
+extern void changelog_visit(int64 after, int64 through, Snapshot snapshot, LogVisitor visit,
+							void *argument);
+
+/* The row with the highest position that the snapshot sees, if there is one. */
+extern bool changelog_newest(Snapshot snapshot, LogRow *row);
 
 /* A decoded record points into the row's memory. */
 extern Records changelog_records(const LogRow *row);

@@ -5,11 +5,17 @@
 #include "base/clock.h"
 #include "store/store.h"
 
+/* For CREATE EXTENSION: the log starts now. */
+extern void history_begin(void);
+
+/* For attach_database: sets the counter and the horizon by what is stored. */
+extern void history_load(void);
+
 /* The lowest position that a reader can go on from. */
 extern int64 history_start(Snapshot snapshot);
 
 /* RESULT_POSITION_LOST unless the log holds, or will hold, every change after the position. */
-extern Result history_check(int64 position, Snapshot snapshot);
+extern CoordResult history_check(int64 position, Snapshot snapshot);
 
 /* Whether the server was promoted, or recovered to a point in time, since history_resume. */
 extern bool history_timeline_changed(void);

@@ -1,0 +1,72 @@
+/*
+ * The state of every session of the server, in shared memory, so that a heartbeat writes nothing.
+ *
+ * Once a database is attached this table decides: a session that is not in it does not exist.
+ * Functions act on the sessions of my_database unless they say otherwise.
+ */
+#ifndef COORD_DEADLINE_H
+#define COORD_DEADLINE_H
+
+#include "session/session.h"
+
+/* How often deadline_tick is called while there are sessions. */
+#define DEADLINE_TICK_MS 100
+
+/* A session only moves down this list. */
+typedef enum SessionState
+{
+	SESSION_OPENING, /* its transaction has yet to commit */
+	SESSION_LIVE,
+	SESSION_EXPIRING,
+	SESSION_EXPIRED
+} SessionState;
+
+typedef struct Deadline
+{
+	Moment		   at; /* MOMENT_NEVER without a timeout, and until the session is live */
+	SessionState   state;
+	int32		   timeout_ms;
+	Oid			   owner;
+	int32		   pid;		 /* as in Session */
+	int32		   closer;	 /* the process whose open transaction has closed it, or 0 */
+	bool		   listened; /* someone may know the channel's name */
+	SessionChannel channel;
+} Deadline;
+
+extern void deadline_init(void);
+
+/* Leaves a session that is there already alone. Returns false if the table is full. */
+extern bool deadline_add(const Session *session, SessionState state);
+extern void deadline_remove(int64 id);
+
+/* Copies the session's state. With "renew", a live session first gets its full timeout again. */
+extern bool deadline_read(int64 id, bool renew, Deadline *deadline);
+
+/* Becoming live starts the timeout. */
+extern void deadline_advance(int64 id, SessionState state);
+extern void deadline_set_closer(int64 id, int32 pid);
+extern void deadline_set_listened(int64 id);
+
+/* Makes the sessions that end with this process expiring. */
+extern void deadline_disconnect(void);
+
+/*
+ * Gives up to max sessions that are expiring, making those so whose deadline has passed. Returns
+ * how many, and in *next the earliest deadline of the others.
+ */
+extern int deadline_take_due(int64 *ids, int max, Moment *next);
+
+/* Removes the sessions of a dropped installation, or with InvalidOid of a dropped database. */
+extern void deadline_forget(Oid database, Oid installation);
+
+/*
+ * Time in which none of our processes ran is time in which no heartbeat could be served. The
+ * launcher and the workers all tick, and a long gap between ticks is given back to every session
+ * of the server. Returns the moment up to which stalls are accounted for.
+ */
+extern Moment deadline_tick(void);
+
+/* Whether the server has any session. */
+extern bool deadline_any(void);
+
+#endif

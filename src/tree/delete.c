@@ -1,0 +1,92 @@
+/* Deleting a node or a subtree. */
+#include "postgres.h"
+
+#include "tree/internal.h"
+#include "utils/memutils.h"
+#include "watch/changelog.h"
+
+CoordResult
+delete_prepare(Caller *caller, const TreeNode *node)
+{
+	ListCell *cell;
+
+	if (node->session != 0)
+		foreach (cell, tree_observers)
+			RETURN_UNLESS_OK(((const TreeObserver *) lfirst(cell))->deleting(caller, node));
+	return RESULT_OK;
+}
+
+void
+delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node)
+{
+	int64	  revision = node_draw_revision(caller);
+	ListCell *cell;
+
+	store_delete(&node_table, node);
+	changelog_change(RECORD_DELETED, node, revision);
+	node_count_child(parent, -1, revision);
+
+	if (node->session != 0)
+		foreach (cell, tree_observers)
+			((const TreeObserver *) lfirst(cell))->deleted(caller, node);
+}
+
+static CoordResult
+prepare_in_subtree(Caller *caller, const TreeNode *node)
+{
+	if (node->num_children > 0)
+		RETURN_UNLESS_OK(tree_permit(caller, node, PERMIT_DELETE));
+	return delete_prepare(caller, node);
+}
+
+static CoordResult
+delete_subtree(Caller *caller, const char *path, int64 *removed)
+{
+	MemoryContext scratch;
+	MemoryContext outer;
+	List		 *paths;
+
+	RETURN_UNLESS_OK(node_lock_subtree(caller, path, prepare_in_subtree, &paths));
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_coord node", ALLOCSET_DEFAULT_SIZES);
+	outer = MemoryContextSwitchTo(scratch);
+
+	/* Deepest first, so that watchers see what deleting by hand would show them. */
+	for (int i = list_length(paths) - 1; i >= 0; i--)
+	{
+		TreeNode node = node_held(list_nth(paths, i));
+		TreeNode parent = node_held(node_parent_path(node.path));
+
+		delete_leaf(caller, &parent, &node);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(scratch);
+	*removed = list_length(paths);
+	return RESULT_OK;
+}
+
+CoordResult
+tree_delete(Caller *caller, const char *path, int32 version, bool recursive, int64 *removed)
+{
+	TreeNode	parent;
+	TreeNode	node;
+	CoordResult result;
+
+	if (path_is_root(path))
+		return fail_with_hint(RESULT_BAD_ARGUMENT, "Delete its children instead.",
+							  "node \"/\" cannot be deleted");
+	result = tree_lock(caller, node_parent_path(path), &parent);
+	RETURN_UNLESS_OK(result == RESULT_NO_NODE ? node_missing(path) : result);
+	RETURN_UNLESS_OK(tree_permit(caller, &parent, PERMIT_DELETE));
+	RETURN_UNLESS_OK(tree_lock(caller, path, &node));
+	RETURN_UNLESS_OK(node_check_version(&node, version));
+	if (node.num_children > 0 && recursive)
+		return delete_subtree(caller, path, removed);
+	if (node.num_children > 0)
+		return fail(RESULT_NOT_EMPTY, "node \"%s\" has children", path);
+
+	RETURN_UNLESS_OK(delete_prepare(caller, &node));
+	delete_leaf(caller, &parent, &node);
+	*removed = 1;
+	return RESULT_OK;
+}

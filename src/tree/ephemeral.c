@@ -1,0 +1,80 @@
+/* The nodes of a session that has ended. */
+#include "postgres.h"
+
+#include "session/expiry.h"
+#include "tree/internal.h"
+#include "utils/snapmgr.h"
+
+static const Caller latest = {.snapshot = NULL};
+
+static CoordResult
+lock_with_parents(Caller *caller, List *nodes)
+{
+	List	 *paths = NIL;
+	ListCell *cell;
+
+	foreach (cell, nodes)
+	{
+		const char *path = ((const TreeNode *) lfirst(cell))->path;
+
+		paths = lappend(lappend(paths, unconstify(char *, path)), node_parent_path(path));
+	}
+	return tree_lock_all(caller, paths);
+}
+
+static CoordResult
+release_node(Caller *caller, const char *path, int64 session)
+{
+	TreeNode parent;
+	TreeNode node;
+
+	RETURN_UNLESS_OK(tree_lock(caller, node_parent_path(path), &parent));
+	RETURN_UNLESS_OK(tree_lock(caller, path, &node));
+	if (node.session != session)
+		return RESULT_OK;
+	RETURN_UNLESS_OK(delete_prepare(caller, &node));
+	delete_leaf(caller, &parent, &node);
+	return RESULT_OK;
+}
+
+CoordResult
+tree_release_session(Caller *caller, int64 session)
+{
+	CoordResult outcome = RESULT_OK;
+	List	   *nodes;
+	ListCell   *cell;
+
+	/* Only a caller who waits without bound can deadlock, and needs its locks in order. */
+	if (caller->patience_ms == PATIENCE_UNBOUNDED)
+		RETURN_UNLESS_OK(lock_with_parents(caller, tree_ephemerals(&latest, session)));
+
+	nodes = tree_ephemerals(&latest, session);
+	foreach (cell, nodes)
+	{
+		CoordResult result = release_node(caller, ((const TreeNode *) lfirst(cell))->path, session);
+
+		/* The node went meanwhile, or a restore has yet to bring its parent and will call again. */
+		if (result != RESULT_OK && result != RESULT_NO_NODE)
+			outcome = result;
+	}
+	return outcome;
+}
+
+Moment
+tree_adopt_orphans(void)
+{
+	Snapshot snapshot = store_snapshot();
+	TreeNode node = {.session = 0};
+
+	for (;;)
+	{
+		StoreScan *scan = store_scan(&node_table, "node_by_session", NULL, 0, snapshot);
+
+		store_scan_bound(scan, BTGreaterStrategyNumber, &node);
+		if (!store_scan_first(scan, &node))
+			break;
+		expiry_adopt_if_unknown(node.session);
+	}
+	UnregisterSnapshot(snapshot);
+	return MOMENT_NEVER;
+}

@@ -1,0 +1,41 @@
+/* What the files of the tree share. */
+#ifndef COORD_TREE_INTERNAL_H
+#define COORD_TREE_INTERNAL_H
+
+#include "tree/tree.h"
+
+extern const StoreTable node_table;
+extern List			   *tree_observers;
+
+/* node.c */
+extern TreeNode	   node_key(const char *path);
+extern char		  *node_parent_path(const char *path);
+extern CoordResult node_missing(const char *path);
+extern CoordResult node_lock(Caller *caller, const char *path, LockTupleMode mode, TreeNode *node);
+extern CoordResult node_check_version(const TreeNode *node, int32 version);
+extern CoordResult node_check_data(const char *path, const bytea *data);
+extern int64	   node_draw_revision(const Caller *caller);
+extern int32	   node_next_version(int32 version);
+
+/* Reads a node that this transaction has locked. */
+extern TreeNode node_held(const char *path);
+
+/* Counts a child in (+1) or out (-1) of a locked parent, and logs that. */
+extern void node_count_child(TreeNode *parent, int change, int64 revision);
+
+/*
+ * Locks a node and all below it, and gives their paths in key order. "check" sees each node once it
+ * is locked.
+ */
+extern CoordResult node_lock_subtree(Caller *caller, const char *path,
+									 CoordResult (*check)(Caller *caller, const TreeNode *node),
+									 List **paths);
+
+/* delete.c: both need the node and its parent locked. */
+extern CoordResult delete_prepare(Caller *caller, const TreeNode *node);
+extern void		   delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node);
+
+/* sweep.c: call before writing a node that may just have become one for the sweep. */
+extern void sweep_schedule(TreeNode *node);
+
+#endif

@@ -1,0 +1,186 @@
+/*
+ * Following the log on behalf of all watches.
+ *
+ * Rows are taken in order up to the horizon. A watch is armed at the position of the transaction
+ * that added it. Changes with a lower position may have committed after that transaction, or after
+ * it read the node, so the watch is first shown the rows since its start.
+ *
+ * Progress moves in shared memory when the notifications commit, so each is sent once whichever
+ * worker does it.
+ */
+#include "postgres.h"
+
+#include "base/database.h"
+#include "base/settings.h"
+#include "base/xact.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "watch/deliver.h"
+#include "watch/follow.h"
+#include "watch/history.h"
+#include "watch/watch.h"
+
+/* Of one transaction of ours. */
+#define MAX_ROWS 2000
+#define MAX_NOTIFICATIONS 10000
+
+/* A watch whose transaction stayed open for more rows than this is told "overrun" instead. */
+#define MAX_CATCH_UP_ROWS 100000
+
+/*
+ * While commits concern no watch, waking for each would cost the writers more than their own log
+ * row. After this many such rounds, the next one waits for what a nap gathers.
+ */
+#define IDLE_ROUNDS_BEFORE_NAP 2
+#define NAP_MS 1
+
+/* The rest of the NOTIFY queue is the application's. Meanwhile the log holds the events. */
+#define MAX_QUEUE_USAGE 0.5
+#define RETRY_MS 50
+
+typedef struct Round
+{
+	Snapshot snapshot;
+	int64	 through; /* the last position handled */
+	int		 rows;
+	int64	 notifications;
+	bool	 useful; /* something besides notifications shows that someone is waiting on us */
+	bool	 full;
+} Round;
+
+static bool
+catch_up_row(int64 position, Records records, void *argument)
+{
+	Round *round = argument;
+
+	round->notifications += deliver_row(position, records, true);
+	round->full = ++round->rows == MAX_CATCH_UP_ROWS;
+	return !round->full;
+}
+
+static void
+arm_added_watches(Round *round, int64 position, Records records)
+{
+	Round	  catch_up = {0};
+	List	 *added = NIL;
+	int64	  start = position;
+	Record	  record;
+	ListCell *cell;
+
+	while (changelog_next_record(&records, &record))
+	{
+		Armed *watch =
+			record.kind == RECORD_WATCH_ADDED ? armed_add(record.number, round->snapshot) : NULL;
+
+		if (watch == NULL)
+			continue;
+		watch->catching_up = true;
+		start = Min(start, watch->start);
+		added = lappend(added, watch);
+	}
+	if (added == NIL)
+		return;
+
+	if (start < history_start(round->snapshot))
+		catch_up.full = true;
+	else
+		changelog_visit(start, position - 1, round->snapshot, catch_up_row, &catch_up);
+	foreach (cell, added)
+	{
+		((Armed *) lfirst(cell))->catching_up = false;
+		if (catch_up.full)
+			deliver_overrun(lfirst(cell));
+	}
+	round->notifications += catch_up.notifications;
+	round->useful = true;
+}
+
+static bool
+dispatch_row(int64 position, Records records, void *argument)
+{
+	Round *round = argument;
+
+	round->useful |= follow_wake_readers(records);
+	arm_added_watches(round, position, records);
+	round->notifications += deliver_row(position, records, false);
+	round->through = position;
+	round->full = ++round->rows == MAX_ROWS || round->notifications >= MAX_NOTIFICATIONS;
+	return !round->full;
+}
+
+/* Loads the watches if need be, and gives the position to go on from. */
+static int64
+resume(Snapshot snapshot)
+{
+	static Oid loaded_installation = InvalidOid;
+
+	int64	  start = history_start(snapshot);
+	int64	  after = Max(my_database->dispatched, start);
+	bool	  lost = my_database->dispatched < start;
+	List	 *watches;
+	ListCell *cell;
+
+	if (armed_index == NULL || lost || loaded_installation != my_database->installation)
+		armed_load(after, snapshot);
+	loaded_installation = my_database->installation;
+
+	watches = lost ? armed_all() : NIL;
+	foreach (cell, watches)
+		deliver_overrun(lfirst(cell));
+	return after;
+}
+
+static void
+record_progress(Datum position)
+{
+	my_database->dispatched = Max(my_database->dispatched, DatumGetInt64(position));
+}
+
+static void
+forget_watches(Datum unused)
+{
+	armed_forget();
+}
+
+static Moment
+rest_for(int ms)
+{
+	duty_postpone(DUTY_DISPATCH, clock_after_ms(ms));
+	return MOMENT_NEVER;
+}
+
+Moment
+dispatch_run(void)
+{
+	static const XactAction progress = {.after_commit = record_progress};
+	static const XactAction undo = {.on_abort = forget_watches};
+	static int				idle_rounds = 0;
+
+	int64 horizon = changelog_horizon();
+	Round round = {0};
+	bool  all_deleted;
+
+	if (DatumGetFloat8(OidFunctionCall0(F_PG_NOTIFICATION_QUEUE_USAGE)) > MAX_QUEUE_USAGE)
+		return rest_for(RETRY_MS);
+
+	xact_defer(&undo, 0);
+	round.snapshot = store_snapshot();
+	round.through = resume(round.snapshot);
+	changelog_visit(round.through, horizon, round.snapshot, dispatch_row, &round);
+	UnregisterSnapshot(round.snapshot);
+	all_deleted = armed_delete_spent();
+	xact_defer(&progress, Int64GetDatum(round.through));
+
+	if (round.rows > 0)
+		duty_request(DUTY_TRIM, clock_after_ms(setting_change_retention_ms));
+	if (round.full)
+		return MOMENT_AT_ONCE;
+
+	idle_rounds = round.rows == 0 || round.useful || round.notifications > 0 ? 0 : idle_rounds + 1;
+	if (idle_rounds >= IDLE_ROUNDS_BEFORE_NAP)
+	{
+		idle_rounds = IDLE_ROUNDS_BEFORE_NAP;
+		return rest_for(NAP_MS);
+	}
+	return all_deleted ? MOMENT_NEVER : rest_for(NAP_MS);
+}

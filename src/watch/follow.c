@@ -1,0 +1,97 @@
+/* Following the log from a position. */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+#include "watch/follow.h"
+#include "watch/history.h"
+#include "watch/index.h"
+
+typedef struct Reading
+{
+	Follower *follower;
+	int64	  max_changes;
+} Reading;
+
+bool
+follow_covers(const Follower *follower, const Record *record)
+{
+	return record_is_change(record) && watch_covers(follower->path, follower->recursive, record);
+}
+
+void
+follow_emit(Follower *follower, int64 position, const Record *change)
+{
+	if (!acl_permits(change->acl, follower->caller, PERMIT_READ))
+		return;
+	follower->emit(position, change, follower->argument);
+	follower->emitted++;
+}
+
+static bool
+read_row(int64 position, Records records, void *argument)
+{
+	const Reading *reading = argument;
+	Follower	  *follower = reading->follower;
+	Record		   record;
+
+	while (changelog_next_record(&records, &record))
+		if (follow_covers(follower, &record))
+			follow_emit(follower, position, &record);
+	follower->position = position;
+	return follower->emitted < reading->max_changes;
+}
+
+static CoordResult
+read_to_horizon(Reading *reading)
+{
+	int64		after = reading->follower->position;
+	int64		horizon = changelog_horizon();
+	Snapshot	snapshot = store_snapshot();
+	CoordResult result = history_check(after, snapshot);
+
+	if (result == RESULT_OK)
+		changelog_visit(after, horizon, snapshot, read_row, reading);
+	UnregisterSnapshot(snapshot);
+	return result;
+}
+
+CoordResult
+follow_changes(Follower *follower, int64 after, int64 max_changes, int64 wait_ms)
+{
+	Reading		reading = {follower, max_changes};
+	Moment		until = clock_after_ms(Min(wait_ms, SLEEP_IN_FUNCTION_MAX_MS));
+	CoordResult result;
+	bool		waiting = wait_ms > 0;
+
+	follower->position = after;
+	if (waiting)
+		sleeper_listen(sleeper_key(follower->recursive ? SLEEP_ON_SUBTREE : SLEEP_ON_NODE,
+								   follower->path, strlen(follower->path)));
+
+	/* One more look after the time is up brings the position to the horizon. */
+	while ((result = read_to_horizon(&reading)) == RESULT_OK && follower->emitted == 0 && waiting)
+		waiting = sleeper_wait_for_client(until) && clock_now() < until;
+	sleeper_stop();
+	return result;
+}
+
+bool
+follow_wake_readers(Records records)
+{
+	bool   any = false;
+	Record record;
+
+	while (changelog_next_record(&records, &record))
+	{
+		size_t length = strlen(record.text);
+
+		if (!record_is_change(&record))
+			continue;
+		any |= sleeper_wake(sleeper_key(SLEEP_ON_NODE, record.text, length));
+		if (record.kind == RECORD_CHILDREN)
+			continue;
+		for (; length > 0; length = path_parent_length(record.text, length))
+			any |= sleeper_wake(sleeper_key(SLEEP_ON_SUBTREE, record.text, length));
+	}
+	return any;
+}

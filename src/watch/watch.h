@@ -1,0 +1,46 @@
+/*
+ * Watches that are reported by NOTIFY.
+ *
+ * A watch is a row, so it lasts as long as its session, and its coming and going are records in the
+ * change log. Writers never notify, which would take a lock that ends group commit: the database's
+ * worker follows the log and does (dispatch.c).
+ */
+#ifndef COORD_WATCH_H
+#define COORD_WATCH_H
+
+#include "utils/jsonpath.h"
+#include "watch/changelog.h"
+
+#define WATCH_CONDITION_MAX_BYTES 16384
+
+typedef struct Watch
+{
+	RowId		row;
+	int64		id;
+	int64		session;
+	int64		start;	/* the horizon when it was asked for: it sees every change after that */
+	int32		events; /* of EVENT_BIT */
+	bool		recursive;
+	bool		once;
+	const char *path;
+	JsonPath   *condition; /* or NULL */
+} Watch;
+
+extern const StoreTable watch_table;
+
+/* Sets the id, which is that of an equal watch if the session has one. events may be 0 for all. */
+extern CoordResult watch_add(Caller *caller, Watch *watch);
+
+/* RESULT_NO_ROW if it is gone already. */
+extern CoordResult watch_remove(Caller *caller, int64 id);
+
+/* The same without regard to its session. */
+extern CoordResult watch_delete(Caller *caller, int64 id);
+
+/* A SessionHolding. */
+extern CoordResult watch_release_session(Caller *caller, int64 session);
+
+/* DUTY_DISPATCH: tells watches, sessions and sleeping readers of the log's new rows. */
+extern Moment dispatch_run(void);
+
+#endif
