@@ -11,6 +11,15 @@
  */
 extern bool attach_database(void);
 
+/* Follows the creation and removal of databases, and the removal of the extension. */
+extern void attach_init(void);
+
+/* For CREATE EXTENSION. */
+extern void attach_new_installation(void);
+
+/* For a restore: a stored number has arrived, in a row that the change log knows nothing of. */
+extern void attach_note_restored(int64 number);
+
 /* DUTY_RECOVER: after a promotion, ends what lost WAL may have falsified. */
 extern Moment attach_recover(void);
 

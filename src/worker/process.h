@@ -42,4 +42,7 @@ extern void process_watch_database_commands(void);
 extern bool process_database_commands_running(void);
 extern bool process_database_is_wanted(Oid database);
 
+/* Gives such processes a moment to leave a database that is being dropped. */
+extern void process_await_departures(Oid database);
+
 #endif

@@ -18,7 +18,7 @@ extern void launcher_init(void);
 /* Whether some database is waiting for a worker slot. */
 extern bool launcher_is_short_of_slots(void);
 
-/* Has the launcher look again for databases that came or went, once this transaction ends. */
-extern void launcher_rescan_at_commit(void);
+/* A database was made, perhaps from a template that has the extension, or was dropped. */
+extern void launcher_note_databases_changed(void);
 
 #endif

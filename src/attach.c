@@ -1,0 +1,183 @@
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "attach.h"
+#include "base/counter.h"
+#include "base/database.h"
+#include "base/settings.h"
+#include "base/shared.h"
+#include "base/xact.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_namespace.h"
+#include "miscadmin.h"
+#include "session/deadline.h"
+#include "session/expiry.h"
+#include "store/keylock.h"
+#include "utils/snapmgr.h"
+#include "watch/history.h"
+#include "worker/process.h"
+#include "worker/worker.h"
+
+static object_access_hook_type next_object_access_hook;
+static bool					   restoring; /* this transaction is */
+
+static void
+request_all_duties(Datum unused)
+{
+	for (Duty duty = 0; duty < DUTY_COUNT; duty++)
+		duty_request(duty, MOMENT_AT_ONCE);
+}
+
+/* Whoever comes first does this, so that no call has to wait for a worker to start. */
+static void
+load(Oid installation)
+{
+	Caller	caller = {.privileged = true, .patience_ms = PATIENCE_UNBOUNDED};
+	LOCKTAG tag = keylock_tag(KEY_ATTACH, "", 0);
+
+	raise_unless_ok(keylock_acquire(&caller, tag, ExclusiveLock));
+	if (my_database->loaded != installation)
+	{
+		my_database->installation = installation;
+		history_load();
+		expiry_load();
+		my_database->recovering = history_timeline_changed();
+		pg_write_barrier();
+		my_database->loaded = installation;
+		request_all_duties(0);
+	}
+	keylock_release(tag, ExclusiveLock);
+}
+
+bool
+attach_database(void)
+{
+	Oid installation;
+
+	shared_require_preload();
+	installation = store_installation();
+	if (!OidIsValid(installation) || RecoveryInProgress())
+		return OidIsValid(installation);
+
+	if (my_database == NULL)
+		database_join();
+	if (my_database->loaded != installation)
+		load(installation);
+	pg_read_barrier();
+	return true;
+}
+
+void
+attach_new_installation(void)
+{
+	/* Until then, a worker finds no extension here. */
+	static const XactAction installing = {.after_commit = request_all_duties};
+
+	shared_require_preload();
+	history_begin();
+	attach_database();
+	xact_defer(&installing, 0);
+}
+
+static void
+restart_history(Datum unused)
+{
+	PushActiveSnapshot(GetLatestSnapshot());
+	history_resume(true);
+	PopActiveSnapshot();
+}
+
+static void
+end_restore(Datum unused)
+{
+	restoring = false;
+	request_all_duties(0);
+}
+
+void
+attach_note_restored(int64 number)
+{
+	static const XactAction restore = {restart_history, end_restore, end_restore};
+
+	counter_raise(number);
+	if (!restoring)
+		xact_defer(&restore, 0);
+	restoring = true;
+}
+
+static void
+end_recovery(Datum unused)
+{
+	my_database->recovering = false;
+}
+
+Moment
+attach_recover(void)
+{
+	static const XactAction recovery = {.after_commit = end_recovery};
+
+	if (!my_database->recovering)
+		return MOMENT_NEVER;
+	if (!setting_lossless_failover)
+		expiry_end_all();
+	history_resume(!setting_lossless_failover);
+	xact_defer(&recovery, 0);
+	return MOMENT_NEVER;
+}
+
+static void
+after_database_created(Datum unused)
+{
+	launcher_note_databases_changed();
+}
+
+static void
+after_database_dropped(Datum database)
+{
+	if (database_find(DatumGetObjectId(database)) != NULL)
+		deadline_forget(DatumGetObjectId(database), InvalidOid);
+	database_release(DatumGetObjectId(database));
+	launcher_note_databases_changed();
+}
+
+static void
+after_extension_dropped(Datum installation)
+{
+	Database *database = database_find(MyDatabaseId);
+
+	if (database == NULL)
+		return;
+	deadline_forget(MyDatabaseId, DatumGetObjectId(installation));
+
+	/* Any duty shows the worker that it can leave. */
+	duty_request_in(database, DUTY_DISPATCH, MOMENT_AT_ONCE);
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
+{
+	static const XactAction database_created = {.after_commit = after_database_created};
+	static const XactAction database_dropped = {.after_commit = after_database_dropped};
+	static const XactAction extension_dropped = {.after_commit = after_extension_dropped};
+
+	if (next_object_access_hook)
+		next_object_access_hook(access, catalog, object, column, argument);
+
+	if (access == OAT_POST_CREATE && catalog == DatabaseRelationId)
+		xact_defer(&database_created, 0);
+	else if (access == OAT_DROP && catalog == DatabaseRelationId)
+	{
+		process_await_departures(object);
+		xact_defer(&database_dropped, ObjectIdGetDatum(object));
+	}
+	else if (access == OAT_DROP && catalog == NamespaceRelationId && object == store_installation())
+		xact_defer(&extension_dropped, ObjectIdGetDatum(object));
+}
+
+void
+attach_init(void)
+{
+	next_object_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
+}

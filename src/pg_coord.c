@@ -1,0 +1,54 @@
+/* Loads the library, and joins the modules that must not know each other. */
+#include "postgres.h"
+
+#include "attach.h"
+#include "base/blocker.h"
+#include "base/counter.h"
+#include "base/settings.h"
+#include "base/xact.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "session/deadline.h"
+#include "session/expiry.h"
+#include "utils/guc.h"
+#include "watch/history.h"
+#include "watch/watch.h"
+#include "worker/process.h"
+#include "worker/worker.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	/* No error here, so that pg_dump and pg_upgrade work; each function raises one instead. */
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+
+	settings_init();
+	counter_init();
+	xact_init();
+	blocker_init();
+	sleeper_init();
+	database_init();
+	deadline_init();
+	changelog_init();
+	attach_init();
+	process_init();
+	launcher_init();
+
+	session_register_holding(HOLDING_NODES, tree_release_session);
+	session_register_holding(HOLDING_WATCHES, watch_release_session);
+
+	worker_register_duty(DUTY_RECOVER, "recovering from a failover", attach_recover);
+	worker_register_duty(DUTY_DISPATCH, "notifying watches", dispatch_run);
+	worker_register_duty(DUTY_EXPIRE, "expiring sessions", expiry_run);
+	worker_register_duty(DUTY_ADOPT, "looking for nodes without a session", tree_adopt_orphans);
+	worker_register_duty(DUTY_CLEAN_UP, "releasing what expired sessions held", expiry_clean_up);
+	worker_register_duty(DUTY_SWEEP, "sweeping containers and TTL nodes", tree_sweep);
+	worker_register_duty(DUTY_TRIM, "trimming the change log", history_trim);
+
+	MarkGUCPrefixReserved("coord");
+}

@@ -1,0 +1,211 @@
+/*
+ * The worker of one database.
+ *
+ *	 starting	connects, and leaves at once if the extension is not there
+ *	 working	runs one batch of each duty that is due, round after round
+ *	 asleep		until a duty is due or is brought forward
+ *	 leaving	when idle for long, when the extension is dropped, when a command wants the
+ *				database, or to share too few worker slots with other databases
+ *
+ * What is due is in shared memory and all else is in tables, so leaving loses nothing.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "attach.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "session/deadline.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+#include "watch/armed.h"
+#include "worker/process.h"
+#include "worker/worker.h"
+
+#define IDLE_EXIT_MS 60000
+#define RETRY_MS 1000
+
+/* How long a busy worker keeps a slot that another database is waiting for. */
+#define TURN_MS 1000
+
+typedef struct DutyState
+{
+	const char *activity;
+	DutyRunner	run;
+	int			failure; /* the SQLSTATE with which it last failed, or 0 */
+} DutyState;
+
+static DutyState duties[DUTY_COUNT];
+static bool		 installed;
+
+PGDLLEXPORT void coord_worker_main(Datum database);
+
+void
+worker_register_duty(Duty duty, const char *activity, DutyRunner run)
+{
+	duties[duty] = (DutyState){activity, run};
+}
+
+/* A failure that repeats is logged once. */
+static void
+recover_from_failure(Duty duty)
+{
+	MemoryContextSwitchTo(TopMemoryContext);
+	HOLD_INTERRUPTS();
+	if (duties[duty].failure != geterrcode())
+		EmitErrorReport();
+	duties[duty].failure = geterrcode();
+	AbortOutOfAnyTransaction();
+	FlushErrorState();
+	RESUME_INTERRUPTS();
+	pgstat_report_activity(STATE_IDLE, NULL);
+	duty_postpone(duty, clock_after_ms(RETRY_MS));
+}
+
+static void
+run_duty(Duty duty)
+{
+	PG_TRY();
+	{
+		Moment next = MOMENT_NEVER;
+
+		process_begin(duties[duty].activity);
+		installed = attach_database();
+		if (installed && my_database->recovering && duty != DUTY_RECOVER)
+			next = clock_after_ms(RETRY_MS);
+		else if (installed)
+			next = duties[duty].run();
+		process_commit();
+		duty_request(duty, next);
+		duties[duty].failure = 0;
+	}
+	PG_CATCH();
+	{
+		recover_from_failure(duty);
+	}
+	PG_END_TRY();
+
+	/* A commit that a request to stop cut short must lead to nothing more. */
+	CHECK_FOR_INTERRUPTS();
+}
+
+/* Returns whether any was due. */
+static bool
+run_due_duties(void)
+{
+	bool any = false;
+
+	for (Duty duty = 0; duty < DUTY_COUNT; duty++)
+		if (duty_claim(duty, clock_now()) && duties[duty].run != NULL)
+		{
+			run_duty(duty);
+			any = true;
+		}
+	return any;
+}
+
+static void
+give_up_database(int code, Datum unused)
+{
+	/* A duty may have been cut off between its claim and its end. */
+	for (Duty duty = 0; code != 0 && duty < DUTY_COUNT; duty++)
+		duty_request(duty, MOMENT_AT_ONCE);
+	my_database->worker = NULL;
+	database_wake_launcher();
+}
+
+/* Returns false if there is nothing to serve, or another worker serves it. */
+static bool
+take_database(void)
+{
+	bool taken;
+
+	process_begin("starting");
+	installed = OidIsValid(store_installation());
+	process_commit();
+
+	/* A slot without the extension has duties to clear. */
+	if (!installed && database_find(MyDatabaseId) == NULL)
+		return false;
+	database_join();
+
+	SpinLockAcquire(&my_database->mutex);
+	taken = my_database->worker == NULL;
+	if (taken)
+	{
+		my_database->worker = MyLatch;
+		my_database->workers_started++;
+	}
+	SpinLockRelease(&my_database->mutex);
+	if (!taken)
+		return false;
+
+	/* Runs after the abort of an open transaction, whose locks the next worker would meet. */
+	on_shmem_exit(give_up_database, 0);
+	duty_request(DUTY_DISPATCH, MOMENT_AT_ONCE);
+	return true;
+}
+
+static bool
+should_leave(Moment turn_end, Moment idle_end)
+{
+	Moment now = clock_now();
+	bool   resting = duty_next_due(my_database) > now;
+
+	if (process_database_commands_running() && process_database_is_wanted(MyDatabaseId))
+		return true;
+	if (launcher_is_short_of_slots() && (resting || now >= turn_end))
+		return true;
+	if (!installed)
+		return duty_next_due(my_database) == MOMENT_NEVER;
+
+	/* Loading the watches again would delay the next event. */
+	return resting && now >= idle_end && !armed_any();
+}
+
+static void
+sleep_until_due(Moment idle_end)
+{
+	long   statistics_ms = process_report_statistics();
+	Moment until = duty_next_due(my_database);
+	long   timeout_ms = clock_ms_until(armed_any() ? until : Min(until, idle_end));
+
+	if (statistics_ms >= 0)
+		timeout_ms = Min(timeout_ms, statistics_ms);
+	if (deadline_any())
+		timeout_ms = Min(timeout_ms, DEADLINE_TICK_MS);
+	if (process_database_commands_running())
+		timeout_ms = Min(timeout_ms, PROCESS_YIELD_POLL_MS);
+
+	if (timeout_ms > 0)
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
+				  PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+}
+
+void
+coord_worker_main(Datum database)
+{
+	Moment turn_end = clock_after_ms(TURN_MS);
+	Moment idle_end = clock_after_ms(IDLE_EXIT_MS);
+
+	process_start();
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid,
+											  BGWORKER_BYPASS_ALLOWCONN);
+	process_pin_settings();
+	process_watch_database_commands();
+	if (!take_database())
+		return;
+
+	for (;;)
+	{
+		if (process_check_signals())
+			duty_request(DUTY_TRIM, MOMENT_AT_ONCE);
+		deadline_tick();
+		if (run_due_duties())
+			idle_end = clock_after_ms(IDLE_EXIT_MS);
+		if (should_leave(turn_end, idle_end))
+			return;
+		sleep_until_due(idle_end);
+	}
+}

@@ -1,0 +1,152 @@
+/*
+ * Stepping aside for commands that need a database to themselves.
+ *
+ * Such a command checks its privileges, locks the database, and then waits five seconds for other
+ * processes to leave. The lock is what our processes obey, so a user who may not run the command
+ * cannot stop them. The hook here only tells them when it is worth looking.
+ */
+#include "postgres.h"
+
+#include "base/shared.h"
+#include "base/sleeper.h"
+#include "catalog/pg_database.h"
+#include "compat.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/shmem.h"
+#include "tcop/utility.h"
+#include "worker/process.h"
+
+#define DEPARTURE_WAIT_MS 2000
+
+typedef struct Yielding
+{
+	pg_atomic_uint32 commands_running;
+
+	/* By process number, each written by its own process. Stale unless the PGPROC has that pid. */
+	int pids[FLEXIBLE_ARRAY_MEMBER];
+} Yielding;
+
+static Yielding				   *yielding;
+static ProcessUtility_hook_type next_utility_hook;
+
+static Size
+yielding_size(void)
+{
+	return offsetof(Yielding, pids) + MaxBackends * sizeof(int);
+}
+
+static void
+yielding_attach(const char *name)
+{
+	bool found;
+
+	yielding = ShmemInitStruct(name, yielding_size(), &found);
+	if (found)
+		return;
+	memset(yielding, 0, yielding_size());
+	pg_atomic_init_u32(&yielding->commands_running, 0);
+}
+
+/* NULL unless the process with this number is one that yields. */
+static PGPROC *
+yielding_process(int number)
+{
+	PGPROC *proc = GetPGProcByNumber(number);
+
+	return yielding->pids[number] != 0 && yielding->pids[number] == proc->pid ? proc : NULL;
+}
+
+static bool
+needs_a_database_alone(const Node *statement)
+{
+	return IsA(statement, DropdbStmt) || IsA(statement, CreatedbStmt) ||
+		   IsA(statement, AlterDatabaseStmt) ||
+		   (IsA(statement, RenameStmt) &&
+			((const RenameStmt *) statement)->renameType == OBJECT_DATABASE);
+}
+
+static void
+begin_command(void)
+{
+	pg_atomic_fetch_add_u32(&yielding->commands_running, 1);
+	for (int i = 0; i < MaxBackends; i++)
+		if (yielding_process(i) != NULL)
+			SetLatch(&GetPGProcByNumber(i)->procLatch);
+}
+
+static void
+end_command(int code, Datum unused)
+{
+	pg_atomic_fetch_sub_u32(&yielding->commands_running, 1);
+}
+
+static void
+run_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
+			ProcessUtilityContext context, ParamListInfo parameters, QueryEnvironment *environment,
+			DestReceiver *destination, QueryCompletion *completion)
+{
+	if (!needs_a_database_alone(statement->utilityStmt))
+	{
+		next_utility_hook(statement, query, read_only_tree, context, parameters, environment,
+						  destination, completion);
+		return;
+	}
+
+	begin_command();
+	PG_ENSURE_ERROR_CLEANUP(end_command, 0);
+	{
+		next_utility_hook(statement, query, read_only_tree, context, parameters, environment,
+						  destination, completion);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(end_command, 0);
+	end_command(0, 0);
+}
+
+void
+process_init(void)
+{
+	static const SharedArea area = {"pg_coord yielding", yielding_size, yielding_attach};
+
+	shared_register(&area);
+	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = run_utility;
+}
+
+void
+process_watch_database_commands(void)
+{
+	yielding->pids[compat_proc_number(MyProc)] = MyProcPid;
+	pg_memory_barrier();
+}
+
+bool
+process_database_commands_running(void)
+{
+	return pg_atomic_read_u32(&yielding->commands_running) > 0;
+}
+
+/* Tries the lock that a new connection takes. */
+bool
+process_database_is_wanted(Oid database)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, RowExclusiveLock, true);
+	return false;
+}
+
+/* WITH (FORCE) would refuse a database's owner, who may not terminate our processes. */
+void
+process_await_departures(Oid database)
+{
+	Moment give_up = clock_after_ms(DEPARTURE_WAIT_MS);
+
+	for (int i = 0; i < MaxBackends; i++)
+		while (yielding_process(i) != NULL && GetPGProcByNumber(i)->databaseId == database &&
+			   clock_now() < give_up)
+			sleeper_doze();
+}
