@@ -1,0 +1,38 @@
+-- USAGE on schema coord is the one gate. Default privileges must neither close what lies behind
+-- it nor open the tables, so every privilege of the extension's objects is stated here.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        WITH member AS (
+            SELECT classid, objid
+            FROM pg_depend
+            WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'pg_coord')
+        ), object (kind, name, acl, owner, public) AS (
+            SELECT 'TABLE', oid::regclass::text, relacl, relowner,
+                   CASE WHEN relnamespace = 'coord'::regnamespace THEN 'SELECT' END
+            FROM pg_class JOIN member ON (classid, objid) = ('pg_class'::regclass, oid)
+            WHERE relkind IN ('r', 'v')
+          UNION ALL
+            SELECT 'ROUTINE', oid::regprocedure::text, proacl, proowner,
+                   CASE WHEN proname NOT IN ('install', 'note_restored') THEN 'EXECUTE' END
+            FROM pg_proc JOIN member ON (classid, objid) = ('pg_proc'::regclass, oid)
+          UNION ALL
+            SELECT 'SCHEMA', nspname, nspacl, nspowner, NULL
+            FROM pg_namespace JOIN member ON (classid, objid) = ('pg_namespace'::regclass, oid)
+        )
+        SELECT format('REVOKE ALL ON %s %s FROM %s;', kind, name,
+                      array_to_string('PUBLIC'::text || ARRAY(SELECT DISTINCT grantee::regrole::text
+                                                              FROM aclexplode(acl)
+                                                              WHERE grantee NOT IN (0, owner)), ', '))
+               || CASE WHEN public IS NULL THEN ''
+                       ELSE format('GRANT %s ON %s %s TO PUBLIC', public, kind, name) END
+        FROM object
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+
+SELECT coord_store.install();

@@ -1,0 +1,45 @@
+/* What CREATE EXTENSION and a restore call. */
+#include "postgres.h"
+
+#include "api/door.h"
+#include "attach.h"
+#include "commands/trigger.h"
+#include "executor/spi.h"
+#include "utils/rel.h"
+
+PG_FUNCTION_INFO_V1(coord_install);
+PG_FUNCTION_INFO_V1(coord_note_restored);
+
+/* coord_store.install() */
+Datum
+coord_install(PG_FUNCTION_ARGS)
+{
+	attach_new_installation();
+	PG_RETURN_VOID();
+}
+
+/*
+ * A row trigger after INSERT, whose arguments name the bigint columns that hold numbers from the
+ * counter. The store fires no triggers, so only a restore gets here.
+ */
+Datum
+coord_note_restored(PG_FUNCTION_ARGS)
+{
+	const TriggerData *event = (TriggerData *) fcinfo->context;
+	TupleDesc		   shape;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(event->tg_event))
+		elog(ERROR, "coord_store.note_restored must be fired for each row");
+	sql_writer();
+
+	shape = RelationGetDescr(event->tg_relation);
+	for (int i = 0; i < event->tg_trigger->tgnargs; i++)
+	{
+		int	  column = SPI_fnumber(shape, event->tg_trigger->tgargs[i]);
+		bool  isnull;
+		Datum number = SPI_getbinval(event->tg_trigtuple, shape, column, &isnull);
+
+		attach_note_restored(isnull ? 0 : DatumGetInt64(number));
+	}
+	return PointerGetDatum(NULL);
+}

@@ -1,0 +1,115 @@
+/* The SQL functions of sessions. */
+#include "postgres.h"
+
+#include "api/door.h"
+#include "base/database.h"
+#include "catalog/pg_type.h"
+#include "commands/async.h"
+#include "miscadmin.h"
+#include "session/deadline.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+PG_FUNCTION_INFO_V1(coord_open_session);
+PG_FUNCTION_INFO_V1(coord_heartbeat);
+PG_FUNCTION_INFO_V1(coord_heartbeat_many);
+PG_FUNCTION_INFO_V1(coord_close_session);
+PG_FUNCTION_INFO_V1(coord_listen);
+PG_FUNCTION_INFO_V1(coord_may_use);
+PG_FUNCTION_INFO_V1(coord_expires_in);
+
+/* Returns false for a session that has ended, and raises any other failure. */
+static bool
+was_alive(CoordResult result)
+{
+	if (result != RESULT_SESSION_EXPIRED)
+		raise_unless_ok(result);
+	return result == RESULT_OK;
+}
+
+/* coord.open_session(timeout, name, close_on_disconnect): returns its id. */
+Datum
+coord_open_session(PG_FUNCTION_ARGS)
+{
+	Caller *caller = sql_writer();
+	int64	timeout_ms = 0;
+	Session session;
+
+	if (!PG_ARGISNULL(0))
+		timeout_ms = duration_argument(fcinfo, 0, SESSION_MIN_TIMEOUT_MS, SESSION_MAX_TIMEOUT_MS);
+	raise_unless_ok(session_open(caller, timeout_ms, optional_text_argument(fcinfo, 1),
+								 bool_argument(fcinfo, 2), &session));
+	PG_RETURN_INT64(session.id);
+}
+
+/* coord.heartbeat(session) */
+Datum
+coord_heartbeat(PG_FUNCTION_ARGS)
+{
+	Caller *caller = sql_caller();
+
+	raise_unless_ok(session_renew(caller, session_argument(fcinfo, 0)));
+	PG_RETURN_VOID();
+}
+
+/* coord.heartbeat_many(sessions): returns those that have expired. */
+Datum
+coord_heartbeat_many(PG_FUNCTION_ARGS)
+{
+	Caller			*caller = sql_caller();
+	Datum			*ids;
+	int				 count = array_argument(fcinfo, 0, &ids);
+	ArrayBuildState *expired = initArrayResult(INT8OID, CurrentMemoryContext, false);
+
+	/* The live ones are all renewed before we wait for the verdict on any that is expiring. */
+	for (int i = 0; i < count; i++)
+		sql_leave_session(caller, DatumGetInt64(ids[i]));
+	for (int i = 0; i < count; i++)
+		if (!was_alive(session_renew(caller, DatumGetInt64(ids[i]))))
+			accumArrayResult(expired, ids[i], false, INT8OID, CurrentMemoryContext);
+	PG_RETURN_DATUM(makeArrayResult(expired, CurrentMemoryContext));
+}
+
+/* coord.close_session(session): returns false if it was gone already. */
+Datum
+coord_close_session(PG_FUNCTION_ARGS)
+{
+	Caller *caller = sql_writer();
+
+	PG_RETURN_BOOL(was_alive(session_close(caller, int64_argument(fcinfo, 0))));
+}
+
+/* coord.listen(session): returns the channel's name. */
+Datum
+coord_listen(PG_FUNCTION_ARGS)
+{
+	Caller *caller = sql_caller();
+	char   *channel;
+
+	raise_unless_ok(session_reveal_channel(caller, session_argument(fcinfo, 0), &channel));
+	Async_Listen(channel);
+	PG_RETURN_TEXT_P(cstring_to_text(channel));
+}
+
+/* coord_store.may_use(owner), for the views. A session without a role has a NULL owner. */
+Datum
+coord_may_use(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(session_permits(&(Caller){.role = GetUserId()},
+								   PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0)));
+}
+
+/* coord_store.expires_in(session), for the views: NULL without a deadline, and on a standby. */
+Datum
+coord_expires_in(PG_FUNCTION_ARGS)
+{
+	Interval *left = palloc0(sizeof(Interval));
+	Deadline  deadline;
+
+	sql_reader();
+	if (my_database == NULL || !deadline_read(PG_GETARG_INT64(0), false, &deadline) ||
+		deadline.at == MOMENT_NEVER)
+		PG_RETURN_NULL();
+	left->time = clock_ms_until(deadline.at) * 1000;
+	PG_RETURN_INTERVAL_P(left);
+}
