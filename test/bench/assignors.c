@@ -1,0 +1,128 @@
+/*
+ * Usage: assignors SHAPE CHANGE MEMBERS
+ *
+ * Prints the milliseconds that assign_uniform takes for ten partitions a member, and then those of
+ * one plain pass, which counts each member's partitions. Both are medians.
+ *
+ * SHAPE is how members subscribe: same, to all topics; random, each to five topics of its own
+ * choice; ring, each to a topic of its own and its neighbour's, which makes the longest chains.
+ * CHANGE is fresh, with nothing assigned, or join, when the last member is new.
+ */
+#include "group/network.c"
+#include "group/uniform.c"
+
+#include <time.h>
+
+#include "common/pg_prng.h"
+#include "port/atomics.h"
+
+#define PARTITIONS_EACH 10
+#define CHOSEN_TOPICS 5
+#define ROUNDS 21
+
+static double
+now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double) now.tv_sec * 1e3 + (double) now.tv_nsec / 1e6;
+}
+
+static int
+compare_times(const void *a, const void *b)
+{
+	return (*(const double *) a > *(const double *) b) -
+		   (*(const double *) a < *(const double *) b);
+}
+
+static double
+median(double *times)
+{
+	qsort(times, ROUNDS, sizeof(double), compare_times);
+	return times[ROUNDS / 2];
+}
+
+static Roster
+make_roster(const char *shape, int nmembers, Cohort *cohorts)
+{
+	bool		  same = strcmp(shape, "same") == 0;
+	bool		  ring = strcmp(shape, "ring") == 0;
+	int			  ntopics = ring ? nmembers : nmembers / 10;
+	int			  ncohorts = same ? 1 : nmembers;
+	int			 *first = palloc((ntopics + 1) * sizeof(int));
+	pg_prng_state generator;
+
+	pg_prng_seed(&generator, 1);
+	for (int topic = 0; topic <= ntopics; topic++)
+		first[topic] = topic * (nmembers * PARTITIONS_EACH / ntopics);
+	for (int c = 0; c < ncohorts; c++)
+	{
+		int	 count = same ? ntopics : ring ? 2 : CHOSEN_TOPICS;
+		int *topics = palloc(count * sizeof(int));
+		int	 fifth = ntopics / CHOSEN_TOPICS;
+
+		for (int i = 0; i < count; i++)
+			topics[i] = same || ring
+							? (c + i) % ntopics
+							: i * fifth + (int) pg_prng_uint64_range(&generator, 0, fifth - 1);
+		cohorts[c] = (Cohort){same ? nmembers : 1, count, topics};
+	}
+	return (Roster){ntopics, first, ncohorts, cohorts};
+}
+
+static pg_noinline void
+plain_pass(const int *member_of, int npartitions, int *loads)
+{
+	for (int partition = 0; partition < npartitions; partition++)
+		loads[member_of[partition]]++;
+	pg_compiler_barrier();
+}
+
+int
+main(int argc, char **argv)
+{
+	int		nmembers = argc == 4 ? atoi(argv[3]) : 0;
+	int		npartitions = nmembers * PARTITIONS_EACH;
+	Cohort *cohorts = palloc(nmembers * sizeof(Cohort));
+	int	   *before = palloc(npartitions * sizeof(int));
+	int	   *after = palloc(npartitions * sizeof(int));
+	int	   *striped = palloc(npartitions * sizeof(int));
+	int	   *loads = palloc0(nmembers * sizeof(int));
+	double	ours[ROUNDS];
+	double	plain[ROUNDS];
+	Roster	roster;
+
+	if (nmembers < 100)
+		return 2;
+	roster = make_roster(argv[1], nmembers, cohorts);
+	for (int partition = 0; partition < npartitions; partition++)
+	{
+		before[partition] = NOBODY;
+		striped[partition] = partition % nmembers; /* the layout that is quickest to count */
+	}
+	if (strcmp(argv[2], "join") == 0)
+	{
+		int *count = roster.ncohorts == 1 ? &cohorts[0].nmembers : &roster.ncohorts;
+
+		--*count;
+		assign_uniform(&roster, before);
+		++*count;
+	}
+
+	for (int round = 0; round < ROUNDS; round++)
+	{
+		double start;
+
+		memcpy(after, before, npartitions * sizeof(int));
+		start = now_ms();
+		assign_uniform(&roster, after);
+		ours[round] = now_ms() - start;
+
+		start = now_ms();
+		plain_pass(striped, npartitions, loads);
+		plain[round] = now_ms() - start;
+	}
+	printf("%f %f\n", median(ours), median(plain));
+	return 0;
+}
