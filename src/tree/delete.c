@@ -17,7 +17,7 @@ delete_prepare(Caller *caller, const TreeNode *node)
 }
 
 void
-delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node)
+delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion deletion)
 {
 	int64	  revision = node_draw_revision(caller);
 	ListCell *cell;
@@ -28,7 +28,7 @@ delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node)
 
 	if (node->session != 0)
 		foreach (cell, tree_observers)
-			((const TreeObserver *) lfirst(cell))->deleted(caller, node);
+			((const TreeObserver *) lfirst(cell))->deleted(caller, node, deletion);
 }
 
 static CoordResult
@@ -56,7 +56,7 @@ delete_subtree(Caller *caller, const char *path, int64 *removed)
 		TreeNode node = node_held(list_nth(paths, i));
 		TreeNode parent = node_held(node_parent_path(node.path));
 
-		delete_leaf(caller, &parent, &node);
+		delete_leaf(caller, &parent, &node, i > 0 ? DELETED_WITH_PARENT : DELETED_ALONE);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(outer);
@@ -86,7 +86,7 @@ tree_delete(Caller *caller, const char *path, int32 version, bool recursive, int
 		return fail(RESULT_NOT_EMPTY, "node \"%s\" has children", path);
 
 	RETURN_UNLESS_OK(delete_prepare(caller, &node));
-	delete_leaf(caller, &parent, &node);
+	delete_leaf(caller, &parent, &node, DELETED_ALONE);
 	*removed = 1;
 	return RESULT_OK;
 }

@@ -33,7 +33,7 @@ release_node(Caller *caller, const char *path, int64 session)
 	if (node.session != session)
 		return RESULT_OK;
 	RETURN_UNLESS_OK(delete_prepare(caller, &node));
-	delete_leaf(caller, &parent, &node);
+	delete_leaf(caller, &parent, &node, DELETED_WITH_SESSION);
 	return RESULT_OK;
 }
 

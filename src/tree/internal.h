@@ -33,7 +33,7 @@ extern CoordResult node_lock_subtree(Caller *caller, const char *path,
 
 /* delete.c: both need the node and its parent locked. */
 extern CoordResult delete_prepare(Caller *caller, const TreeNode *node);
-extern void		   delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node);
+extern void delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion deletion);
 
 /* sweep.c: call before writing a node that may just have become one for the sweep. */
 extern void sweep_schedule(TreeNode *node);

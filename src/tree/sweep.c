@@ -67,7 +67,7 @@ sweep_node(Caller *caller, const TreeNode *seen, TimestampTz now)
 		store_update(&node_table, &node);
 	}
 	else if (needs_parent)
-		delete_leaf(caller, &parent, &node);
+		delete_leaf(caller, &parent, &node, DELETED_ALONE);
 }
 
 static StoreScan *

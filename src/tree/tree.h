@@ -63,6 +63,14 @@ typedef struct NodeSpec
 	bool		container_parents; /* ...as containers */
 } NodeSpec;
 
+/* What else is going in the same call. */
+typedef enum Deletion
+{
+	DELETED_ALONE,
+	DELETED_WITH_PARENT,
+	DELETED_WITH_SESSION
+} Deletion;
+
 /* Lets a recipe follow the ephemeral nodes that it is made of, whichever door they come through. */
 typedef struct TreeObserver
 {
@@ -76,7 +84,7 @@ typedef struct TreeObserver
 	CoordResult (*deleting)(Caller *caller, const TreeNode *node);
 
 	/* The node is gone. */
-	void (*deleted)(Caller *caller, const TreeNode *node);
+	void (*deleted)(Caller *caller, const TreeNode *node, Deletion deletion);
 } TreeObserver;
 
 /* Returns false to stop. What it allocates is freed before the next node. */
