@@ -4,13 +4,16 @@
 #include "access/htup_details.h"
 #include "access/multixact.h"
 #include "access/subtrans.h"
+#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "base/blocker.h"
 #include "base/xact.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/procarray.h"
 #include "store/internal.h"
+#include "utils/snapmgr.h"
 
 typedef struct Attempt
 {
@@ -42,16 +45,10 @@ queue_for_version(void *argument)
 	ExecDropSingleTupleTableSlot(slot);
 }
 
+/* Visits the transactions, running or not, whose marks on the row conflict with the wanted lock. */
 static void
-note_holder(Caller *caller, TransactionId xid)
-{
-	if (TransactionIdIsInProgress(xid))
-		blocker_note(caller,
-					 BackendPidGetProc(BackendXidGetPid(SubTransGetTopmostTransaction(xid))));
-}
-
-static void
-note_holders(Caller *caller, TupleTableSlot *slot, LockTupleMode wanted)
+visit_holders(TupleTableSlot *slot, LockTupleMode					  wanted,
+			  void (*visit)(void *argument, TransactionId xid), void *argument)
 {
 	BufferHeapTupleTableSlot *pinned = (BufferHeapTupleTableSlot *) slot;
 	MultiXactMember			 *members;
@@ -68,13 +65,21 @@ note_holders(Caller *caller, TupleTableSlot *slot, LockTupleMode wanted)
 		return;
 	if (!(infomask & HEAP_XMAX_IS_MULTI))
 	{
-		note_holder(caller, xmax);
+		visit(argument, xmax);
 		return;
 	}
 	count = GetMultiXactIdMembers(xmax, &members, false, HEAP_XMAX_IS_LOCKED_ONLY(infomask));
 	for (int i = 0; i < count; i++)
 		if (members[i].status != MultiXactStatusForKeyShare || wanted == LockTupleExclusive)
-			note_holder(caller, members[i].xid);
+			visit(argument, members[i].xid);
+}
+
+static void
+note_holder(void *caller, TransactionId xid)
+{
+	if (TransactionIdIsInProgress(xid))
+		blocker_note(caller,
+					 BackendPidGetProc(BackendXidGetPid(SubTransGetTopmostTransaction(xid))));
 }
 
 static TM_Result
@@ -90,7 +95,7 @@ lock_found_row(Caller *caller, StoreScan *scan, LockTupleMode mode)
 	if (attempt.outcome != TM_WouldBlock)
 		return attempt.outcome;
 
-	note_holders(caller, scan->slot, mode);
+	visit_holders(scan->slot, mode, note_holder, caller);
 	if (!blocker_worth_queueing(caller, known_blockers) ||
 		!blocker_queue(caller->patience_ms, queue_for_version, &attempt))
 		return TM_WouldBlock;
@@ -133,4 +138,28 @@ store_lock(Caller *caller, const StoreTable *table, void *row, LockTupleMode mod
 		elog(ERROR, "unexpected outcome %d of locking a row of coord_store.%s", outcome,
 			 table->name);
 	return RESULT_OK;
+}
+
+static void
+await_holder(void *met_one, TransactionId xid)
+{
+	if (!TransactionIdIsValid(xid) || TransactionIdIsCurrentTransactionId(xid))
+		return;
+	XactLockTableWait(xid, NULL, NULL, XLTW_None);
+	*(bool *) met_one = true;
+}
+
+bool
+store_await_holders(const StoreTable *table, const void *row)
+{
+	Relation		heap = catalog_open_table(table, AccessShareLock);
+	TupleTableSlot *slot = table_slot_create(heap, NULL);
+	RowId			id = *(const RowId *) row;
+	bool			stale = !table_tuple_fetch_row_version(heap, &id, SnapshotAny, slot);
+
+	if (!stale)
+		visit_holders(slot, LockTupleExclusive, await_holder, &stale);
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(heap, NoLock);
+	return stale;
 }

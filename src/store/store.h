@@ -69,6 +69,12 @@ extern bool store_get(const StoreTable *table, void *row, Snapshot snapshot);
 extern CoordResult store_lock(Caller *caller, const StoreTable *table, void *row,
 							  LockTupleMode mode);
 
+/*
+ * Waits for the transactions that have locked or changed a row that was read earlier, and takes no
+ * lock. Returns whether there were any, so that it must be read again.
+ */
+extern bool store_await_holders(const StoreTable *table, const void *row);
+
 /* These keep the RowId current, so a row can be written again without another lookup. */
 extern void store_insert(const StoreTable *table, void *row);
 extern void store_update(const StoreTable *table, void *row);
