@@ -39,10 +39,16 @@ all_sessions(void)
 	return store_scan_all(store_scan(&session_table, NULL, NULL, 0, NULL), sizeof(Session));
 }
 
+bool
+expiry_has_tombstone(int64 id, Snapshot snapshot)
+{
+	return store_get(&tombstone_table, &(Tombstone){.session = id}, snapshot);
+}
+
 static SessionState
 state_at_start(const Session *session)
 {
-	if (store_get(&tombstone_table, &(Tombstone){.session = session->id}, NULL))
+	if (expiry_has_tombstone(session->id, NULL))
 		return SESSION_EXPIRED;
 
 	/* Its connection was to a server that has stopped since. */

@@ -3,6 +3,13 @@
 #define COORD_EXPIRY_H
 
 #include "base/clock.h"
+#include "utils/snapshot.h"
+
+/*
+ * Whether a session that still holds something has expired. Works on a standby too. snapshot may be
+ * NULL for the latest.
+ */
+extern bool expiry_has_tombstone(int64 id, Snapshot snapshot);
 
 /* For attach_database: gives each stored session its full timeout, unless it had ended. */
 extern void expiry_load(void);
