@@ -8,6 +8,7 @@
 #include "base/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "recipe/recipe.h"
 #include "session/deadline.h"
 #include "session/expiry.h"
 #include "utils/guc.h"
@@ -38,6 +39,7 @@ _PG_init(void)
 	attach_init();
 	process_init();
 	launcher_init();
+	recipe_init();
 
 	session_register_holding(HOLDING_NODES, tree_release_session);
 	session_register_holding(HOLDING_WATCHES, watch_release_session);

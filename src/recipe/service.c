@@ -1,0 +1,189 @@
+#include "postgres.h"
+
+#include "base/xact.h"
+#include "compat.h"
+#include "mb/pg_wchar.h"
+#include "recipe/child.h"
+#include "recipe/service.h"
+#include "session/expiry.h"
+#include "session/session.h"
+#include "utils/builtins.h"
+#include "utils/json.h"
+#include "utils/snapmgr.h"
+
+#define SERVICES_PATH "/services"
+#define UNRESERVED "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
+
+typedef struct Discovery
+{
+	const Caller   *caller;
+	Jsonb		   *filter;
+	InstanceVisitor visit;
+	void		   *argument;
+} Discovery;
+
+typedef struct Reading
+{
+	const TreeNode *node;
+	Instance		instance; /* has no address if the node does not describe one */
+} Reading;
+
+static const char *
+in_utf8(const char *text)
+{
+	return pg_server_to_any(text, (int) strlen(text), PG_UTF8);
+}
+
+/* As RFC 3986 has it, and the dots too where they would make a name that paths forbid. */
+static char *
+percent_encode(const char *address)
+{
+	bool		   only_dots = strcmp(address, ".") == 0 || strcmp(address, "..") == 0;
+	StringInfoData name;
+
+	initStringInfo(&name);
+	for (const char *c = in_utf8(address); *c != '\0'; c++)
+		if (!only_dots && strchr(UNRESERVED, *c) != NULL)
+			appendStringInfoChar(&name, *c);
+		else
+			appendStringInfo(&name, "%%%02X", (unsigned char) *c);
+	return name.data;
+}
+
+static CoordResult
+check_part(const char *what, const char *part)
+{
+	if (part[0] == '\0')
+		return fail(RESULT_BAD_ARGUMENT, "%s must not be empty", what);
+	if (strlen(part) > PATH_MAX_BYTES)
+		return fail(RESULT_PAST_LIMIT, "%s has %zu bytes, and a path can have only %d", what,
+					strlen(part), PATH_MAX_BYTES);
+	return RESULT_OK;
+}
+
+CoordResult
+service_path(const char *service, char **path)
+{
+	RETURN_UNLESS_OK(check_part("service", service));
+	if (strchr(service, '/') != NULL)
+		return fail_with_hint(RESULT_BAD_ARGUMENT, "Give the name alone, such as 'api'.",
+							  "service name \"%s\" has a slash", service);
+	*path = child_path(SERVICES_PATH, service);
+	return RESULT_OK;
+}
+
+CoordResult
+service_instance_path(const char *service, const char *address, char **path)
+{
+	RETURN_UNLESS_OK(service_path(service, path));
+	RETURN_UNLESS_OK(check_part("address", address));
+	*path = child_path(*path, percent_encode(address));
+	return RESULT_OK;
+}
+
+CoordResult
+service_register(Caller *caller, const Instance *instance)
+{
+	StringInfoData json;
+	TreeNode	   node;
+	CoordResult	   result;
+
+	initStringInfo(&json);
+	appendStringInfoString(&json, "{\"address\": ");
+	escape_json(&json, instance->address);
+	appendStringInfoString(&json, ", \"meta\": ");
+	JsonbToCString(&json, &instance->meta->root, (int) VARSIZE(instance->meta));
+	appendStringInfoChar(&json, '}');
+
+	result = tree_put(caller, instance->path, cstring_to_text(in_utf8(json.data)),
+					  instance->session, &node);
+	if (result == RESULT_NODE_EXISTS)
+		return fail(RESULT_TAKEN, "address \"%s\" belongs to another session", instance->address);
+	return result;
+}
+
+CoordResult
+service_deregister(Caller *caller, const char *instance_path, int64 session, bool *removed)
+{
+	const char *path =
+		pnstrdup(instance_path, path_parent_length(instance_path, strlen(instance_path)));
+	TreeNode	node;
+	int64		count;
+	CoordResult result;
+
+	*removed = false;
+	RETURN_UNLESS_OK(session_renew(caller, session));
+
+	/* With its parent locked, the node cannot be replaced by another session's. */
+	result = tree_lock(caller, path, &node);
+	if (result != RESULT_OK)
+		return result == RESULT_NO_NODE ? RESULT_OK : result;
+	if (!tree_find(caller, instance_path, &node) || node.session != session)
+		return RESULT_OK;
+	*removed = true;
+	return tree_delete(caller, instance_path, ANY_VERSION, false, &count);
+}
+
+static Jsonb *
+parse_json(const char *text)
+{
+	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
+}
+
+static JsonbValue *
+member(Jsonb *object, const char *key)
+{
+	return getKeyJsonValueFromContainer(&object->root, key, (int) strlen(key), NULL);
+}
+
+/* Raises an error unless the data is JSON in UTF-8. */
+static void
+read_instance(void *argument)
+{
+	Reading	   *reading = argument;
+	bytea	   *data = store_bytes(reading->node->data);
+	Jsonb	   *value;
+	JsonbValue *address;
+	JsonbValue *meta;
+
+	value = parse_json(pg_any_to_server(text_to_cstring(data), VARSIZE_ANY_EXHDR(data), PG_UTF8));
+	if (!JB_ROOT_IS_OBJECT(value))
+		return;
+	address = member(value, "address");
+	meta = member(value, "meta");
+	if (address == NULL || address->type != jbvString)
+		return;
+	reading->instance = (Instance){pnstrdup(address->val.string.val, address->val.string.len),
+								   meta ? JsonbValueToJsonb(meta) : parse_json("{}"),
+								   reading->node->session, reading->node->path};
+}
+
+static bool
+offer(const TreeNode *node, void *argument)
+{
+	const Discovery *discovery = argument;
+	Reading			 reading = {node};
+
+	if (node->data != NULL && acl_permits(node->acl, discovery->caller, PERMIT_READ) &&
+		(node->session == 0 || !expiry_has_tombstone(node->session, discovery->caller->snapshot)) &&
+		xact_try(read_instance, &reading) == 0 && reading.instance.address != NULL &&
+		DatumGetBool(DirectFunctionCall2(jsonb_contains, JsonbPGetDatum(reading.instance.meta),
+										 JsonbPGetDatum(discovery->filter))))
+		discovery->visit(&reading.instance, discovery->argument);
+	return true;
+}
+
+CoordResult
+service_discover(const Caller *caller, const char *path, Jsonb *filter, InstanceVisitor visit,
+				 void *argument)
+{
+	Caller		reader = *caller;
+	Discovery	discovery = {&reader, filter, visit, argument};
+	TreeNode	parent;
+	CoordResult result;
+
+	reader.snapshot = store_snapshot();
+	result = tree_children(&reader, path, NULL, &parent, offer, &discovery);
+	UnregisterSnapshot(reader.snapshot);
+	return result == RESULT_NO_NODE ? RESULT_OK : result;
+}

@@ -1,0 +1,40 @@
+/*
+ * Who answers for a place in a queue while its owner sleeps on it.
+ *
+ * A sleeper that gives up must leave the queue, or its session would later hold a lock that nobody
+ * knows of. One that cannot do so itself (its process is ending, or an open transaction has the
+ * lock's node) leaves that to the worker. For this each sleeper has a slot in shared memory.
+ *
+ * Invariants:
+ * - A slot is taken before the place commits, and freed only after the place is gone or its token
+ *	 is about to be returned.
+ * - A later request by the same holder relieves the slot, since its caller now counts on the place.
+ * - A remover looks at the slot with the lock's node held. So whoever has relieved a slot, and then
+ *	 locks that node and still finds the place, can keep it.
+ */
+#ifndef COORD_WAITER_H
+#define COORD_WAITER_H
+
+#include "recipe/queue.h"
+
+extern void waiter_init(void);
+
+/* Takes a slot for this process. Fails with RESULT_PAST_LIMIT. */
+extern CoordResult waiter_begin(const Contender *contender);
+
+/* Frees it. */
+extern void waiter_end(void);
+
+/* Removes this process's place, unless it was relieved. Call waiter_end once that has committed. */
+extern CoordResult waiter_leave(Caller *caller, const Contender *contender);
+
+/* Hands the slot, if there still is one, to the worker. Safe in an abort and at exit. */
+extern void waiter_abandon(void);
+
+/* Returns whether any sleeper, present or gone, had a slot for the token. */
+extern bool waiter_relieve(int64 token);
+
+/* DUTY_LOCKS: removes abandoned places. */
+extern Moment waiter_remove_abandoned(void);
+
+#endif
