@@ -63,7 +63,13 @@ attach_database(void)
 	if (my_database == NULL)
 		database_join();
 	if (my_database->loaded != installation)
+	{
+		/* Perhaps an open transaction has replaced the extension, and loaded its own. */
+		installation = store_hold_installation();
+		if (!OidIsValid(installation))
+			return false;
 		load(installation);
+	}
 	pg_read_barrier();
 	return true;
 }

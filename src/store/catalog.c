@@ -10,8 +10,10 @@
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "commands/extension.h"
+#include "storage/lmgr.h"
 #include "store/internal.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -20,24 +22,42 @@
 
 #define STORE_SCHEMA "coord_store"
 
+/* The latest schema that was found to be the extension's. */
+static Oid verified_schema = InvalidOid;
+static Oid verified_extension = InvalidOid;
+
 /* The schema's OID. */
 Oid
 store_installation(void)
 {
-	static Oid verified = InvalidOid;
-	Oid		   schema = get_namespace_oid(STORE_SCHEMA, true);
+	Oid schema = get_namespace_oid(STORE_SCHEMA, true);
 
 	/* Workers look in every database, and any user could make a schema of this name. */
-	if (OidIsValid(schema) && schema != verified)
+	if (OidIsValid(schema) && schema != verified_schema)
 	{
 		Oid extension = get_extension_oid("pg_coord", true);
 
 		if (!OidIsValid(extension) ||
 			getExtensionOfObject(NamespaceRelationId, schema) != extension)
 			return InvalidOid;
-		verified = schema;
+		verified_schema = schema;
+		verified_extension = extension;
 	}
 	return schema;
+}
+
+Oid
+store_hold_installation(void)
+{
+	Oid held = InvalidOid;
+	Oid current;
+
+	while (OidIsValid(current = store_installation()) && current != held)
+	{
+		LockDatabaseObject(ExtensionRelationId, verified_extension, 0, AccessShareLock);
+		held = current;
+	}
+	return current;
 }
 
 bool

@@ -56,6 +56,12 @@ typedef struct StoreScan StoreScan;
  */
 extern Oid store_installation(void);
 
+/*
+ * The same, and keeps it so until the transaction ends. A background process calls this first:
+ * DROP EXTENSION locks our tables one by one, and could otherwise lose a deadlock to it.
+ */
+extern Oid store_hold_installation(void);
+
 /* Whether the caller passes every check: a worker, a superuser or the extension's owner. */
 extern bool store_is_owner(const Caller *caller);
 

@@ -70,7 +70,7 @@ run_duty(Duty duty)
 		Moment next = MOMENT_NEVER;
 
 		process_begin(duties[duty].activity);
-		installed = attach_database();
+		installed = OidIsValid(store_hold_installation()) && attach_database();
 		if (installed && my_database->recovering && duty != DUTY_RECOVER)
 			next = clock_after_ms(RETRY_MS);
 		else if (installed)
