@@ -18,7 +18,7 @@ COMMENT ON FUNCTION coord_store.acl_out IS 'writes an ACL as an array of entries
 CREATE TYPE coord_store.acl (INPUT = coord_store.acl_in, OUTPUT = coord_store.acl_out, STORAGE = extended);
 
 CREATE FUNCTION coord_store.may_read(coord_store.acl) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'coord_may_read' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME', 'coord_may_read' LANGUAGE c STABLE STRICT PARALLEL SAFE COST 5;
 COMMENT ON FUNCTION coord_store.may_read IS 'whether the ACL lets the current role read';
 
 CREATE FUNCTION coord_store.may_use(owner oid) RETURNS boolean

@@ -125,6 +125,7 @@ CREATE FUNCTION coord.set_acl(path text, acl text[], version bigint DEFAULT -1,
     RETURNS void AS 'MODULE_PATHNAME', 'coord_set_acl' LANGUAGE c;
 COMMENT ON FUNCTION coord.set_acl IS 'replaces a node''s ACL with entries such as role:app:cdrwa';
 
+-- Listing the depths lets a condition on the path use the primary key.
 -- The root has no row until it is first written.
 CREATE VIEW coord.nodes WITH (security_barrier) AS
 SELECT path, pg_catalog.split_part(path, '/', -1) AS name, data, version, children_version,
@@ -132,6 +133,7 @@ SELECT path, pg_catalog.split_part(path, '/', -1) AS name, data, version, childr
        modified_at, coord_store.text_or_null(data) AS value
 FROM coord_store.node
 WHERE coord_store.may_read(acl)
+  AND depth = ANY (ARRAY(SELECT generate_series(0, (SELECT max(depth) FROM coord_store.node))))
 UNION ALL
 SELECT '/', '', '', 0, 0, 0, 0, NULL, 0, 0, 0, 'epoch', 'epoch', ''
 WHERE NOT EXISTS (SELECT FROM coord_store.node WHERE depth = 0);

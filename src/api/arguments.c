@@ -15,6 +15,9 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+/* Far beyond any real wait, and still safe to add to a Moment. */
+#define WAIT_MAX_MS (PG_INT64_MAX / 2000)
+
 const char *
 argument_name(FunctionCallInfo fcinfo, int index)
 {
@@ -122,7 +125,7 @@ duration_argument(FunctionCallInfo fcinfo, int index, int64 min_ms, int64 max_ms
 int64
 wait_argument(FunctionCallInfo fcinfo, int index)
 {
-	int64 wait_ms = duration_argument(fcinfo, index, 0, TTL_MAX_MS);
+	int64 wait_ms = duration_argument(fcinfo, index, 0, WAIT_MAX_MS);
 
 	if (wait_ms > 0 && TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),

@@ -36,7 +36,7 @@
 
 /* The rest of the NOTIFY queue is the application's. Meanwhile the log holds the events. */
 #define MAX_QUEUE_USAGE 0.5
-#define RETRY_MS 50
+#define RETRY_MS 10
 
 typedef struct Round
 {
@@ -182,5 +182,5 @@ dispatch_run(void)
 		idle_rounds = IDLE_ROUNDS_BEFORE_NAP;
 		return rest_for(NAP_MS);
 	}
-	return all_deleted ? MOMENT_NEVER : rest_for(NAP_MS);
+	return all_deleted ? MOMENT_NEVER : rest_for(RETRY_MS);
 }
