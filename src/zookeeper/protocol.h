@@ -1,0 +1,118 @@
+/* The numbers of ZooKeeper's client protocol. */
+#ifndef COORD_PROTOCOL_H
+#define COORD_PROTOCOL_H
+
+/* A frame is a big-endian length of this size, and then that many bytes. */
+#define FRAME_PREFIX_BYTES 4
+#define REQUEST_MAX_BYTES 1048575
+#define HANDSHAKE_MAX_BYTES 1024
+#define PASSWORD_BYTES 16
+
+#define XID_EVENT (-1)
+
+#define STATE_CONNECTED 3
+
+typedef enum Opcode
+{
+	OP_CLOSE_SESSION = -11,
+	OP_ERROR = -1, /* an entry of a multi's reply, and the end of its entries */
+	OP_CREATE = 1,
+	OP_DELETE = 2,
+	OP_EXISTS = 3,
+	OP_GET_DATA = 4,
+	OP_SET_DATA = 5,
+	OP_GET_ACL = 6,
+	OP_SET_ACL = 7,
+	OP_GET_CHILDREN = 8,
+	OP_SYNC = 9,
+	OP_PING = 11,
+	OP_GET_CHILDREN2 = 12,
+	OP_CHECK = 13,
+	OP_MULTI = 14,
+	OP_CREATE2 = 15,
+	OP_RECONFIG = 16,
+	OP_CHECK_WATCHES = 17,
+	OP_REMOVE_WATCHES = 18,
+	OP_CREATE_CONTAINER = 19,
+	OP_CREATE_TTL = 21,
+	OP_MULTI_READ = 22,
+	OP_AUTH = 100,
+	OP_SET_WATCHES = 101,
+	OP_SASL = 102,
+	OP_GET_EPHEMERALS = 103,
+	OP_GET_ALL_CHILDREN_NUMBER = 104,
+	OP_SET_WATCHES2 = 105,
+	OP_ADD_WATCH = 106,
+	OP_WHO_AM_I = 107
+} Opcode;
+
+typedef enum Status
+{
+	STATUS_OK = 0,
+	STATUS_RUNTIME_INCONSISTENCY = -2,
+	STATUS_UNIMPLEMENTED = -6,
+	STATUS_BAD_ARGUMENTS = -8,
+	STATUS_NO_NODE = -101,
+	STATUS_NO_AUTH = -102,
+	STATUS_BAD_VERSION = -103,
+	STATUS_NO_CHILDREN_FOR_EPHEMERALS = -108,
+	STATUS_NODE_EXISTS = -110,
+	STATUS_NOT_EMPTY = -111,
+	STATUS_SESSION_EXPIRED = -112,
+	STATUS_INVALID_ACL = -114,
+	STATUS_AUTH_FAILED = -115,
+	STATUS_NO_WATCHER = -121,
+	STATUS_RECONFIG_DISABLED = -123,
+
+	/* Ours, and never sent: the request is to be tried again. */
+	STATUS_WOULD_BLOCK = 1
+} Status;
+
+typedef enum CreateMode
+{
+	CREATE_PERSISTENT,
+	CREATE_EPHEMERAL,
+	CREATE_SEQUENTIAL,
+	CREATE_EPHEMERAL_SEQUENTIAL,
+	CREATE_CONTAINER,
+	CREATE_TTL,
+	CREATE_TTL_SEQUENTIAL
+} CreateMode;
+
+typedef enum EventType
+{
+	EVENT_TYPE_CREATED = 1,
+	EVENT_TYPE_DELETED,
+	EVENT_TYPE_CHANGED,
+	EVENT_TYPE_CHILDREN
+} EventType;
+
+/* In the order of the lists of setWatches2. */
+typedef enum WatchKind
+{
+	WATCH_DATA,
+	WATCH_EXISTENCE,
+	WATCH_CHILDREN,
+	WATCH_PERSISTENT,
+	WATCH_RECURSIVE,
+	WATCH_KINDS
+} WatchKind;
+
+/* The mode of addWatch. */
+typedef enum AddWatchMode
+{
+	ADD_PERSISTENT,
+	ADD_RECURSIVE
+} AddWatchMode;
+
+/* The mode of checkWatches and removeWatches. */
+typedef enum WatcherType
+{
+	WATCHER_CHILDREN = 1,
+	WATCHER_DATA,
+	WATCHER_ANY,
+	WATCHER_PERSISTENT,
+	WATCHER_RECURSIVE
+} WatcherType;
+
+#endif
