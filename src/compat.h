@@ -15,6 +15,7 @@
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#include "storage/procarray.h"
 #define compat_proc_number(proc) GetNumberFromPGProc(proc)
 #define compat_proc_lxid(proc) ((proc)->vxid.lxid)
 #define compat_vxid_proc(vxid) ProcNumberGetProc((vxid).procNumber)
