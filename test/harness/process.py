@@ -1,8 +1,10 @@
 """Child processes that cannot outlive this one, and the folders and ports that they use."""
 
 import atexit
+import errno
 import os
 import pwd
+import random
 import shutil
 import signal
 import socket
@@ -22,6 +24,8 @@ SERVER_USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 # Linux signals a child when the thread that started it ends, so one lasting thread starts them all.
 _starter = ThreadPoolExecutor(max_workers=1)
 
+_ports = random.SystemRandom()
+
 
 def exit_on_signals() -> None:
     """Makes a termination or a closed terminal unwind the program, so that it cleans up."""
@@ -30,10 +34,25 @@ def exit_on_signals() -> None:
 
 
 def free_port() -> int:
-    """A loopback TCP port that is free now."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A loopback TCP port that is free, and that stays this process's until it ends.
+
+    The kernel gives outgoing connections no port in this range, and tests that run at the same time
+    claim theirs by the name of an abstract socket.
+    """
+    while True:
+        port = _ports.randrange(10000, 32768)
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0pg_coord port {port}")
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError as error:
+            claim.close()
+            if error.errno != errno.EADDRINUSE:
+                raise
+        else:
+            atexit.register(claim.close)
+            return port
 
 
 def server_folder(parent: Optional[Path] = None) -> Path:
