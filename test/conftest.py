@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from harness import Cluster, ZooKeeper
+from harness import Cluster, ZooKeeper, pg_config
 
 DEFAULT_TIME_LIMIT = 180
 database_numbers = itertools.count(1)
@@ -94,6 +94,10 @@ def pytest_runtest_call(item):
 def pytest_configure():
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
+
+
+def pytest_report_header():
+    return pg_config("--version")
 
 
 def pytest_collectreport(report):

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Debian packages, for set-up.
+# The folder build/, and Debian packages.
 #
 # Installing a server's package starts a system service, and installing PostgreSQL's headers makes
 # apt upgrade, and so restart, a server of the same major version. Such packages are therefore only
@@ -11,6 +11,21 @@ package_lists_are_fresh=false
 fail() {
 	echo "$*" >&2
 	exit 1
+}
+
+# Servers refuse to run as root, so root runs them as nobody, who may be unable to get here.
+make_build_folder() {
+	if [ -L build ] && [ ! -O build ]; then
+		rm build
+	fi
+	if [ -d build ]; then
+		return
+	elif [ "$(id -u)" != 0 ] || setpriv --reuid=nobody --regid=nogroup --clear-groups test -x "$PWD"; then
+		mkdir build
+	else
+		ln -s "$(mktemp -d /tmp/pg_coord-build.XXXXXX)" build
+		chmod 755 build/
+	fi
 }
 
 as_root() {

@@ -2,8 +2,12 @@
 
 .PHONY: run test bench lint format private-install clean-private
 
-SET_UP = PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
-RUN_PYTHON = PYTHONPATH=test PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3
+WITH_HEADERS = C_INCLUDE_PATH='$(CURDIR)/test/scripts/include'
+SET_UP = $(WITH_HEADERS) PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
+RUN_PYTHON = $(WITH_HEADERS) PYTHONPATH=test PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3
+
+# Tests mostly wait, so more of them run at once than there are cores.
+JOBS = 4
 
 run:
 	@$(SET_UP) run
@@ -11,7 +15,7 @@ run:
 
 test:
 	@$(SET_UP) run peers test
-	@$(RUN_PYTHON) -m pytest -c test/pytest.ini $(or $(ARGS),test)
+	@$(RUN_PYTHON) -m pytest -c test/pytest.ini $(or $(ARGS),test -n $(JOBS) --dist loadfile)
 
 bench:
 	@$(SET_UP) run peers
