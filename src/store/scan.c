@@ -26,6 +26,8 @@ add_key(StoreScan *scan, int position, StrategyNumber strategy, const void *exam
 	Datum value = row_column(scan->table, RelationGetDescr(scan->heap), example,
 							 index->rd_index->indkey.values[position] - 1, &isnull);
 
+	/* Nothing compares with NULL, so in a key 0 is the number. */
+	isnull = isnull && !TupleDescAttr(RelationGetDescr(index), position)->attbyval;
 	ScanKeyEntryInitialize(&scan->keys[scan->nkeys++], isnull ? SK_ISNULL : 0,
 						   (AttrNumber) (position + 1), strategy, InvalidOid,
 						   index->rd_indcollation[position], get_opcode(comparison), value);
