@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/procarray.h"
 #include "storage/shmem.h"
 #include "tcop/utility.h"
 #include "worker/process.h"
@@ -23,7 +24,7 @@ typedef struct Yielding
 {
 	pg_atomic_uint32 commands_running;
 
-	/* By process number, each written by its own process. Stale unless the PGPROC has that pid. */
+	/* By process number, each written by its own process. Stale once that process has gone. */
 	int pids[FLEXIBLE_ARRAY_MEMBER];
 } Yielding;
 
@@ -53,8 +54,10 @@ static PGPROC *
 yielding_process(int number)
 {
 	PGPROC *proc = GetPGProcByNumber(number);
+	int		pid = yielding->pids[number];
 
-	return yielding->pids[number] != 0 && yielding->pids[number] == proc->pid ? proc : NULL;
+	/* A PGPROC may keep its pid and database after its process has gone. */
+	return pid != 0 && BackendPidGetProc(pid) == proc ? proc : NULL;
 }
 
 static bool
