@@ -58,7 +58,8 @@ install_missing() {
 		fail "That would start or restart a service, so please install them yourself:"$'\n'"$services"
 	fi
 	as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
-		apt-get install -qq --no-install-recommends --no-remove "${missing[@]}" >build/apt.log ||
+		apt-get install -qq --no-install-recommends --no-remove -o DPkg::Lock::Timeout=600 \
+		"${missing[@]}" >build/apt.log ||
 		fail "apt-get failed; its output is in build/apt.log."
 }
 
