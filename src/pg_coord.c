@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "base/xact.h"
 #include "fmgr.h"
+#include "group/member.h"
 #include "miscadmin.h"
 #include "recipe/recipe.h"
 #include "session/deadline.h"
@@ -41,6 +42,7 @@ _PG_init(void)
 	launcher_init();
 	recipe_init();
 
+	session_register_holding(HOLDING_MEMBERSHIPS, members_release_session);
 	session_register_holding(HOLDING_NODES, tree_release_session);
 	session_register_holding(HOLDING_WATCHES, watch_release_session);
 
@@ -49,6 +51,7 @@ _PG_init(void)
 	worker_register_duty(DUTY_EXPIRE, "expiring sessions", expiry_run);
 	worker_register_duty(DUTY_ADOPT, "looking for nodes without a session", tree_adopt_orphans);
 	worker_register_duty(DUTY_CLEAN_UP, "releasing what expired sessions held", expiry_clean_up);
+	worker_register_duty(DUTY_GROUPS, "removing overdue group members", members_remove_overdue);
 	worker_register_duty(DUTY_SWEEP, "sweeping containers and TTL nodes", tree_sweep);
 	worker_register_duty(DUTY_TRIM, "trimming the change log", history_trim);
 

@@ -19,7 +19,9 @@ typedef enum KeyKind
 	KEY_FENCE,
 	KEY_TOPIC,
 	KEY_GROUP,
-	KEY_PARTITION
+	KEY_GROUP_NAME,
+	KEY_MEMBER,
+	KEY_OFFSETS
 } KeyKind;
 
 /* Names are hashed to 64 bits. */

@@ -1,0 +1,98 @@
+-- The tables of topics and groups. src/group/tables.h describes their rows.
+
+CREATE TABLE coord_store.topic (
+    id         bigint      PRIMARY KEY,
+    created_at timestamptz NOT NULL,
+    partitions integer     NOT NULL,
+    name       text COLLATE "C" NOT NULL,
+    owner      coord_store.acl NOT NULL
+) USING heap;
+CREATE UNIQUE INDEX topic_by_name ON coord_store.topic (name);
+
+-- Ends and offsets are updated all the time. No index has them, and their pages have room for a new
+-- version of every row, so that updates stay HOT.
+CREATE TABLE coord_store.partition (
+    topic      bigint  NOT NULL,
+    end_offset bigint  NOT NULL,
+    number     integer NOT NULL,
+    PRIMARY KEY (topic, number)
+) USING heap WITH (fillfactor = 40);
+
+CREATE TABLE coord_store.consumer_group (
+    id         bigint      PRIMARY KEY,
+    created_at timestamptz NOT NULL,
+    name       text COLLATE "C" NOT NULL,
+    owner      coord_store.acl NOT NULL
+) USING heap;
+CREATE UNIQUE INDEX consumer_group_by_name ON coord_store.consumer_group (name);
+
+CREATE TABLE coord_store.group_offset (
+    group_id     bigint  NOT NULL,
+    topic        bigint  NOT NULL,
+    next_offset  bigint  NOT NULL,
+    committed_at timestamptz,
+    partition    integer NOT NULL,
+    metadata     text,
+    PRIMARY KEY (group_id, topic, partition)
+) USING heap WITH (fillfactor = 25);
+CREATE INDEX group_offset_by_topic ON coord_store.group_offset (topic, partition, group_id);
+
+CREATE TABLE coord_store.census (
+    group_id      bigint  PRIMARY KEY,
+    generation    bigint  NOT NULL,
+    members       integer NOT NULL,
+    subscriptions integer NOT NULL,
+    partitions    integer NOT NULL,
+    assignor      text    NOT NULL
+) USING heap WITH (fillfactor = 50);
+
+CREATE TABLE coord_store.subscription (
+    group_id bigint NOT NULL,
+    id       bigint NOT NULL,
+    topics   text[],
+    pattern  text,
+    PRIMARY KEY (group_id, id)
+) USING heap;
+
+CREATE TABLE coord_store.member (
+    id                bigint      PRIMARY KEY,
+    group_id          bigint      NOT NULL,
+    subscription      bigint      NOT NULL,
+    session           bigint,
+    generation        bigint      NOT NULL,
+    joined_at         timestamptz NOT NULL,
+    vacant_until      timestamptz,
+    revoke_timeout_ms integer     NOT NULL,
+    load              integer     NOT NULL,
+    instance          text COLLATE "C"
+) USING heap WITH (fillfactor = 80);
+CREATE INDEX member_by_load ON coord_store.member (subscription, load, id);
+CREATE INDEX member_by_session ON coord_store.member (session, group_id) WHERE session IS NOT NULL;
+CREATE INDEX member_by_instance ON coord_store.member (instance, group_id) WHERE instance IS NOT NULL;
+CREATE INDEX member_by_vacant_until ON coord_store.member (vacant_until) WHERE vacant_until IS NOT NULL;
+
+CREATE TABLE coord_store.claim (
+    group_id  bigint  NOT NULL,
+    topic     bigint  NOT NULL,
+    owner     bigint  NOT NULL,
+    target    bigint,
+    epoch     bigint  NOT NULL,
+    revoke_by timestamptz,
+    partition integer NOT NULL,
+    PRIMARY KEY (group_id, topic, partition)
+) USING heap;
+CREATE INDEX claim_by_owner ON coord_store.claim (owner, topic, partition);
+CREATE INDEX claim_by_target ON coord_store.claim (target, revoke_by, partition, topic) WHERE target IS NOT NULL;
+CREATE INDEX claim_by_revoke_by ON coord_store.claim (revoke_by) WHERE revoke_by IS NOT NULL;
+
+-- Members are sessions, which a dump leaves out. Their epochs lie below the log's newest position,
+-- which it keeps.
+SELECT pg_catalog.pg_extension_config_dump('coord_store.topic', '');
+SELECT pg_catalog.pg_extension_config_dump('coord_store.partition', '');
+SELECT pg_catalog.pg_extension_config_dump('coord_store.consumer_group', '');
+SELECT pg_catalog.pg_extension_config_dump('coord_store.group_offset', '');
+
+CREATE FUNCTION coord_store.owner_name(coord_store.acl) RETURNS text
+    AS 'MODULE_PATHNAME', 'coord_owner_name' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION coord_store.owner_name IS 'the role that made a topic or a group';
+

@@ -1,0 +1,62 @@
+CREATE FUNCTION coord.create_topic(topic text, partitions bigint)
+    RETURNS void AS 'MODULE_PATHNAME', 'coord_create_topic' LANGUAGE c;
+COMMENT ON FUNCTION coord.create_topic IS 'makes a topic, or grows it to that many partitions';
+
+CREATE FUNCTION coord.drop_topic(topic text, cascade boolean DEFAULT false)
+    RETURNS void AS 'MODULE_PATHNAME', 'coord_drop_topic' LANGUAGE c;
+COMMENT ON FUNCTION coord.drop_topic IS 'removes a topic; ZK009 while it has committed offsets, unless cascade';
+
+CREATE FUNCTION coord.reserve_offsets(topic text, partition bigint, count bigint DEFAULT 1)
+    RETURNS bigint AS 'MODULE_PATHNAME', 'coord_reserve_offsets' LANGUAGE c;
+COMMENT ON FUNCTION coord.reserve_offsets IS 'returns the first of count new offsets, which commit in order and without gaps';
+
+CREATE FUNCTION coord.set_end_offsets(topic text, partitions integer[], end_offsets bigint[])
+    RETURNS void AS 'MODULE_PATHNAME', 'coord_set_end_offsets' LANGUAGE c;
+COMMENT ON FUNCTION coord.set_end_offsets IS 'reports where the partitions of a log that is kept elsewhere end';
+
+CREATE FUNCTION coord.commit_offset(group_name text, topic text, partition bigint, next_offset bigint,
+                                    session bigint DEFAULT NULL, expected bigint DEFAULT NULL,
+                                    metadata text DEFAULT NULL, rewind boolean DEFAULT false)
+    RETURNS void AS 'MODULE_PATHNAME', 'coord_commit_offset' LANGUAGE c;
+COMMENT ON FUNCTION coord.commit_offset IS 'stores the next offset to read; the session must own the partition, or the group have no members';
+
+CREATE FUNCTION coord.commit_offsets(group_name text, topic text, partitions integer[],
+                                     next_offsets bigint[], session bigint DEFAULT NULL,
+                                     expected bigint[] DEFAULT NULL, rewind boolean DEFAULT false)
+    RETURNS void AS 'MODULE_PATHNAME', 'coord_commit_offsets' LANGUAGE c;
+COMMENT ON FUNCTION coord.commit_offsets IS 'stores the next offsets of several partitions, all or none';
+
+CREATE FUNCTION coord.reset_offsets(group_name text, topic text, target text,
+                                    partitions integer[] DEFAULT NULL, dry_run boolean DEFAULT false)
+    RETURNS TABLE (partition integer, old_offset bigint, new_offset bigint)
+    AS 'MODULE_PATHNAME', 'coord_reset_offsets' LANGUAGE c;
+COMMENT ON FUNCTION coord.reset_offsets IS 'moves the offsets of a group without members to earliest, latest or an offset, or by a signed shift';
+
+CREATE VIEW coord.topics AS
+SELECT t.name AS topic, t.partitions, coord_store.owner_name(t.owner) AS owner, t.created_at
+FROM coord_store.topic t;
+COMMENT ON VIEW coord.topics IS 'all topics';
+
+CREATE VIEW coord.partitions AS
+SELECT t.name AS topic, p.number AS partition, p.end_offset
+FROM coord_store.topic t
+JOIN coord_store.partition p ON p.topic = t.id;
+COMMENT ON VIEW coord.partitions IS 'each partition with the offset that its next record will have';
+
+CREATE VIEW coord.offsets WITH (security_barrier) AS
+SELECT g.name AS group_name, t.name AS topic, p.number AS partition,
+       coalesce(o.next_offset, 0) AS next_offset, o.metadata, o.committed_at, p.end_offset,
+       greatest(p.end_offset - coalesce(o.next_offset, 0), 0) AS lag
+FROM coord_store.consumer_group g
+JOIN coord_store.group_offset first ON first.group_id = g.id AND first.partition = 0
+JOIN coord_store.topic t ON t.id = first.topic
+JOIN coord_store.partition p ON p.topic = t.id
+LEFT JOIN coord_store.group_offset o ON (o.group_id, o.topic, o.partition) = (g.id, t.id, p.number)
+WHERE coord_store.may_read(g.owner)
+  AND (EXISTS (SELECT FROM coord_store.claim c
+               WHERE (c.group_id, c.topic) = (first.group_id, first.topic))
+       OR EXISTS (SELECT FROM coord_store.group_offset c
+                  WHERE (c.group_id, c.topic) = (first.group_id, first.topic)
+                    AND c.committed_at IS NOT NULL));
+COMMENT ON VIEW coord.offsets IS 'each group''s place and lag in every partition of the topics that it reads or has committed in';
+

@@ -1,0 +1,80 @@
+/*
+ * One change to a group, made under its exclusive lock.
+ *
+ * Claims are written as they change. Members are gathered here, so that each is written and told
+ * once, however many of its partitions moved. Nothing in a rebalance waits or fails.
+ */
+#ifndef COORD_REBALANCE_H
+#define COORD_REBALANCE_H
+
+#include "group/assignor.h"
+#include "group/tables.h"
+#include "utils/hsearch.h"
+
+#define ASSIGNOR_UNIFORM "uniform"
+#define ASSIGNOR_RANGE "range"
+
+/* A member while a rebalance lasts. */
+typedef struct Participant
+{
+	int64  id; /* the hash key */
+	Member member;
+	int	   position;   /* in the assignor's roster, or NOBODY */
+	bool   changed;	   /* its row must be written */
+	bool   reassigned; /* what it owns has changed */
+	bool   departed;   /* its row is deleted */
+} Participant;
+
+typedef struct Rebalance
+{
+	Census		  census;
+	int64		  number; /* the generation and the epoch of all that changes */
+	TimestampTz	  now;
+	TimestampTz	  first_deadline; /* of those set here, or 0 */
+	HTAB		 *participants;
+	List		 *changed; /* Participants */
+	MemoryContext outer_context;
+} Rebalance;
+
+/* What is allocated from here on is freed by rebalance_finish. */
+extern Rebalance *rebalance_begin(int64 group);
+extern void		  rebalance_finish(Rebalance *rebalance);
+
+/* The member as this rebalance has left it. The second form spares reading it again. */
+extern Participant *participant_get(Rebalance *rebalance, int64 id);
+extern Participant *participant_adopt(Rebalance *rebalance, const Member *member);
+
+extern void participant_changed(Rebalance *rebalance, Participant *participant);
+extern void participant_reassigned(Rebalance *rebalance, Participant *participant);
+
+/* Returns the time that far from now, and has the worker look at the group then. */
+extern TimestampTz rebalance_deadline(Rebalance *rebalance, int64 ms);
+
+/* claim.c: how partitions change hands. */
+
+/* For a partition that has no claim, whose key is filled in. */
+extern void claim_grant(Rebalance *rebalance, Claim *claim, Participant *owner);
+
+/* target may be NULL. An owner that has a session is asked to let go; any other loses it now. */
+extern void claim_retarget(Rebalance *rebalance, Claim *claim, Participant *target);
+
+/* Gives a partition to its target with a new epoch, or ends the claim if it has none. */
+extern void claim_hand_over(Rebalance *rebalance, Claim *claim);
+
+extern void claims_drop_topic(Rebalance *rebalance, int64 topic);
+
+/* plan.c: choosing targets. */
+
+/* NULL for an unknown name. */
+extern Assignor assignor_named(const char *name);
+
+extern void plan_whole_group(Rebalance *rebalance);
+
+/*
+ * The same result after one member came or went, already counted in the census, and no subscription
+ * did. The work is in proportion to what moves, where the assignor allows.
+ */
+extern void plan_arrival(Rebalance *rebalance, Participant *newcomer);
+extern void plan_departure(Rebalance *rebalance, Participant *departed);
+
+#endif

@@ -1,0 +1,141 @@
+/*
+ * Planning for one member that came or went, without reading the whole group.
+ *
+ * When all members have the same subscription and the uniform assignor, their loads differ by at
+ * most one. If n partitions must move, only the n fullest members can have to give, or the n
+ * emptiest to take, so evening out those few evens out the group.
+ */
+#include "postgres.h"
+
+#include "group/rebalance.h"
+
+typedef struct Handful
+{
+	int			  count;
+	Participant **members;
+	int			 *surpluses;
+} Handful;
+
+static bool
+is_even(const Census *census)
+{
+	return census->subscriptions == 1 && assignor_named(census->assignor) == assign_uniform;
+}
+
+/*
+ * Up to "most" others of one's subscription, from the given load on, with room for one more. The
+ * bound skips the index entries that earlier rebalances have left behind.
+ */
+static Handful
+gather(Rebalance *rebalance, const Participant *one, int most, int32 load, bool downwards)
+{
+	Member	   member = {.subscription = one->member.subscription, .load = load};
+	StoreScan *scan = store_scan(&member_table, "member_by_load", &member, 1, NULL);
+	Handful	   handful = {.members = palloc((most + 1) * sizeof(Participant *)),
+						  .surpluses = palloc((most + 1) * sizeof(int))};
+
+	store_scan_bound(scan, downwards ? BTLessEqualStrategyNumber : BTGreaterEqualStrategyNumber,
+					 &member);
+	if (downwards)
+		store_scan_backward(scan);
+	while (handful.count < most && store_scan_next(scan, &member))
+		if (member.id != one->id)
+			handful.members[handful.count++] = participant_adopt(rebalance, &member);
+	store_scan_end(scan);
+	return handful;
+}
+
+static void
+even_out(Handful *handful, int unassigned)
+{
+	int total = unassigned;
+
+	for (int i = 0; i < handful->count; i++)
+	{
+		handful->members[i]->position = i;
+		handful->surpluses[i] = handful->members[i]->member.load;
+		total += handful->surpluses[i];
+	}
+	loads_to_surpluses(handful->surpluses, handful->count, total);
+}
+
+/*
+ * Those that have not reached the member yet come first, since moving them disturbs nobody. The
+ * rest go by partition before topic, so that each topic is spread over the members.
+ */
+static StoreScan *
+scan_targeted_at(const Participant *member)
+{
+	return store_scan(&claim_table, "claim_by_target", &(Claim){.target = member->id}, 1, NULL);
+}
+
+void
+plan_arrival(Rebalance *rebalance, Participant *newcomer)
+{
+	const Census *census = &rebalance->census;
+	int			  others = census->members - 1;
+	Handful		  givers;
+
+	if (!is_even(census))
+	{
+		plan_whole_group(rebalance);
+		return;
+	}
+	givers = gather(rebalance, newcomer, Min(census->partitions / census->members, others),
+					census->partitions / others + 1, true);
+	givers.members[givers.count++] = newcomer;
+	even_out(&givers, 0);
+
+	for (int i = 0; i < givers.count; i++)
+		if (givers.surpluses[i] > 0)
+		{
+			StoreScan *scan = scan_targeted_at(givers.members[i]);
+			Claim	   claim;
+
+			while (givers.surpluses[i]-- > 0 && store_scan_next(scan, &claim))
+				claim_retarget(rebalance, &claim, newcomer);
+			store_scan_end(scan);
+		}
+}
+
+void
+plan_departure(Rebalance *rebalance, Participant *departed)
+{
+	const Census *census = &rebalance->census;
+	Handful		  takers;
+	List		 *orphans;
+	ListCell	 *cell;
+	int			  next = 0;
+
+	if (!is_even(census))
+	{
+		plan_whole_group(rebalance);
+		return;
+	}
+	if (departed->member.load == 0)
+		return;
+	takers = gather(rebalance, departed, Min(departed->member.load, census->members),
+					census->partitions / (census->members + 1), false);
+	even_out(&takers, departed->member.load);
+	orphans = store_scan_all(scan_targeted_at(departed), sizeof(Claim));
+
+	/* What has not left its owner yet stays there, if the owner has room. */
+	foreach (cell, orphans)
+	{
+		Participant *owner = participant_get(rebalance, ((const Claim *) lfirst(cell))->owner);
+
+		if (owner->position != NOBODY && takers.surpluses[owner->position] < 0)
+		{
+			takers.surpluses[owner->position]++;
+			claim_retarget(rebalance, lfirst(cell), owner);
+		}
+	}
+	foreach (cell, orphans)
+		if (((const Claim *) lfirst(cell))->target == departed->id)
+		{
+			while (takers.surpluses[next] == 0)
+				next++;
+			takers.surpluses[next]++;
+			claim_retarget(rebalance, lfirst(cell), takers.members[next]);
+		}
+}
