@@ -16,6 +16,7 @@
 #include "store/keylock.h"
 #include "utils/snapmgr.h"
 #include "watch/history.h"
+#include "watch/watch.h"
 #include "worker/process.h"
 #include "worker/worker.h"
 
@@ -42,6 +43,7 @@ load(Oid installation)
 		my_database->installation = installation;
 		history_load();
 		expiry_load();
+		watch_count_stored();
 		my_database->recovering = history_timeline_changed();
 		pg_write_barrier();
 		my_database->loaded = installation;

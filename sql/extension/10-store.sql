@@ -79,16 +79,17 @@ CREATE TABLE coord_store.tombstone (
 ) USING heap;
 
 CREATE TABLE coord_store.watch (
-    id        bigint  PRIMARY KEY,
-    session   bigint  NOT NULL,
-    start     bigint  NOT NULL,
-    events    integer NOT NULL,
-    recursive boolean NOT NULL,
-    once      boolean NOT NULL,
-    path      text COLLATE "C" NOT NULL,
-    condition jsonpath
+    id         bigint  PRIMARY KEY,
+    session    bigint  NOT NULL,
+    start      bigint  NOT NULL,
+    terms_hash integer NOT NULL,
+    events     integer NOT NULL,
+    recursive  boolean NOT NULL,
+    once       boolean NOT NULL,
+    path       text COLLATE "C" NOT NULL,
+    condition  jsonpath
 ) USING heap;
-CREATE INDEX watch_by_session ON coord_store.watch (session, path);
+CREATE INDEX watch_by_session ON coord_store.watch (session, terms_hash);
 
 CREATE TABLE coord_store.log (
     position     bigint      PRIMARY KEY,

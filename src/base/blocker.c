@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/settings.h"
 #include "base/shared.h"
+#include "base/tally.h"
 #include "base/xact.h"
 #include "compat.h"
 #include "miscadmin.h"
@@ -33,6 +34,7 @@ typedef struct Verdict
 	slock_t		mutex; /* guards the rest */
 	Transaction transaction;
 	Fate		fate;
+	Transaction holding_up; /* the latest of this process to have held up an expiry */
 } Verdict;
 
 /* One for each process, private to the process that met it. */
@@ -68,7 +70,7 @@ verdicts_attach(const char *name)
 	for (int i = 0; !found && i < MaxBackends; i++)
 	{
 		SpinLockInit(&verdicts[i].mutex);
-		verdicts[i].transaction = (Transaction){0};
+		verdicts[i].transaction = verdicts[i].holding_up = (Transaction){0};
 	}
 }
 
@@ -192,11 +194,21 @@ evict(PGPROC *proc, Sighting *sighting)
 
 	kill(sighting->transaction.pid, SIGTERM);
 	sighting->evict_at = MOMENT_NEVER;
+	tally_add(TALLY_EVICTIONS, 1);
 	ereport(
 		LOG, errmsg("pg_coord is terminating process %d", sighting->transaction.pid),
 		errdetail(
 			"Its transaction held up an expiry or a revocation for longer than coord.expiry_grace (%d ms).",
 			setting_expiry_grace_ms));
+}
+
+static void
+start_grace(Verdict *verdict, Sighting *sighting)
+{
+	sighting->evict_at = clock_after_ms(setting_expiry_grace_ms);
+	SpinLockAcquire(&verdict->mutex);
+	verdict->holding_up = sighting->transaction;
+	SpinLockRelease(&verdict->mutex);
 }
 
 void
@@ -209,10 +221,30 @@ blocker_evict_overdue(Caller *caller)
 		Sighting *sighting = &sightings[lfirst_int(cell)];
 
 		if (sighting->evict_at == 0)
-			sighting->evict_at = clock_after_ms(setting_expiry_grace_ms);
+			start_grace(&verdicts[lfirst_int(cell)], sighting);
 		else if (sighting->evict_at <= clock_now())
 			evict(GetPGProcByNumber(lfirst_int(cell)), sighting);
 	}
 	list_free(caller->blockers);
 	caller->blockers = NIL;
+}
+
+List *
+blocker_pids_holding_up(void)
+{
+	List *pids = NIL;
+
+	for (int i = 0; i < MaxBackends; i++)
+	{
+		const PGPROC *proc = GetPGProcByNumber(i);
+		Transaction	  blocker;
+
+		SpinLockAcquire(&verdicts[i].mutex);
+		blocker = verdicts[i].holding_up;
+		SpinLockRelease(&verdicts[i].mutex);
+		if (proc->databaseId == MyDatabaseId && blocker.pid != 0 &&
+			same_transaction(blocker, transaction_of(proc)))
+			pids = lappend_int(pids, blocker.pid);
+	}
+	return pids;
 }

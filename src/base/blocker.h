@@ -31,6 +31,9 @@ extern bool blocker_queue(int patience_ms, void (*acquire)(void *argument), void
  */
 extern void blocker_evict_overdue(Caller *caller);
 
+/* The processes of this database whose present transaction has been in that list. */
+extern List *blocker_pids_holding_up(void);
+
 /* From here until the transaction ends, this process is not evicted. */
 extern void blocker_begin_commit(void);
 

@@ -73,6 +73,8 @@ take_free_slot(void)
 	memset(slot, 0, sizeof(Database));
 	for (int duty = 0; duty < DUTY_COUNT; duty++)
 		pg_atomic_init_u64(&slot->due[duty], MOMENT_NEVER);
+	pg_atomic_init_u64(&slot->watches, 0);
+	tallies_init(&slot->tallies);
 	SpinLockInit(&slot->mutex);
 	dlist_init(&slot->in_flight);
 
@@ -157,6 +159,14 @@ duty_request_in(Database *database, Duty duty, Moment when)
 	pg_atomic_uint64 *due = &database->due[duty];
 	uint64			  current;
 
+	/* The past is stored as now, which shows later how long the duty has waited. */
+	if (when != MOMENT_NEVER)
+	{
+		Moment now = clock_now();
+
+		when = Max(when, now);
+	}
+
 	/* Pairs with duty_claim: either we see the claim, or the duty sees what we did before. */
 	pg_memory_barrier();
 	current = pg_atomic_read_u64(due);
@@ -229,4 +239,13 @@ duty_next_due(Database *database)
 		next = Min(next, due);
 	}
 	return (Moment) next;
+}
+
+Moment
+duty_waiting_since(void)
+{
+	Moment busy_since = my_database->busy_since;
+	Moment due = duty_next_due(my_database);
+
+	return busy_since != 0 ? Min(busy_since, due) : due;
 }

@@ -9,6 +9,7 @@
 #define COORD_DATABASE_H
 
 #include "base/clock.h"
+#include "base/tally.h"
 #include "lib/ilist.h"
 #include "port/atomics.h"
 #include "storage/latch.h"
@@ -41,9 +42,13 @@ typedef struct Database
 	bool   recovering;	 /* promoted, and DUTY_RECOVER has yet to commit */
 	Latch *worker;		 /* NULL while there is none */
 	uint32 workers_started;
-	int64  dispatched; /* watches have been told of everything up to this position */
+	Moment busy_since;			 /* when the worker began its present duty; 0 between duties */
+	int	   failures[DUTY_COUNT]; /* the SQLSTATE with which each duty last ended, or 0 */
+	int64  dispatched;			 /* watches have been told of everything up to this position */
 
 	pg_atomic_uint64 due[DUTY_COUNT]; /* Moments */
+	pg_atomic_uint64 watches;		  /* stored, or added by a transaction that is still open */
+	Tallies			 tallies;
 
 	slock_t	   mutex;		   /* guards the rest */
 	dlist_head in_flight;	   /* positions drawn and not yet committed, lowest first */
@@ -87,5 +92,9 @@ extern void duty_postpone(Duty duty, Moment when);
 extern bool duty_claim(Duty duty, Moment now);
 
 extern Moment duty_next_due(Database *database);
+
+/* Since when this database has had work that is due or unfinished; a later moment if it has none.
+ */
+extern Moment duty_waiting_since(void);
 
 #endif

@@ -9,6 +9,7 @@
 #define MIB (1024 * 1024)
 
 int	 setting_max_sessions = 200000;
+int	 setting_max_watches = 2000000;
 int	 setting_max_data_size = MIB;
 int	 setting_expiry_grace_ms = 5000;
 int	 setting_change_retention_ms = 60 * 60 * 1000;
@@ -28,6 +29,8 @@ settings_init(void)
 {
 	define_integer("coord.max_sessions", "Most sessions that can be open, in all databases.",
 				   &setting_max_sessions, 1, 100000000, PGC_POSTMASTER, 0);
+	define_integer("coord.max_watches", "Most watches that coord.watch can set in one database.",
+				   &setting_max_watches, 1, INT_MAX, PGC_SIGHUP, 0);
 	define_integer("coord.max_data_size", "Largest value that a node can hold.",
 				   &setting_max_data_size, KIB, 256 * MIB, PGC_SUSET, GUC_UNIT_BYTE);
 	define_integer("coord.expiry_grace",

@@ -3,6 +3,7 @@
 #define COORD_SETTINGS_H
 
 extern int	setting_max_sessions;
+extern int	setting_max_watches;
 extern int	setting_max_data_size; /* bytes */
 extern int	setting_expiry_grace_ms;
 extern int	setting_change_retention_ms;

@@ -159,6 +159,8 @@ deadline_read(int64 id, bool renew, Deadline *deadline)
 		restart_timeout(&entry->deadline, now);
 	*deadline = entry->deadline;
 	unlock_entry(entry);
+	if (renew)
+		tally_add(TALLY_RENEWALS, 1);
 	return true;
 }
 
@@ -313,8 +315,8 @@ deadline_tick(void)
 	return now;
 }
 
-bool
-deadline_any(void)
+long
+deadline_count(void)
 {
-	return hash_get_num_entries(entries) > 0;
+	return hash_get_num_entries(entries);
 }

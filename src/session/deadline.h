@@ -66,7 +66,9 @@ extern void deadline_forget(Oid database, Oid installation);
  */
 extern Moment deadline_tick(void);
 
-/* Whether the server has any session. */
-extern bool deadline_any(void);
+/* The sessions of the whole server. */
+extern long deadline_count(void);
+
+#define deadline_any() (deadline_count() > 0)
 
 #endif

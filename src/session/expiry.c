@@ -107,6 +107,7 @@ expiry_run(void)
 		write_tombstone(ids[i], 0);
 		session_announce_end(ids[i]);
 	}
+	tally_add(TALLY_EXPIRIES, count);
 	return next == MOMENT_AT_ONCE ? next : Max(next, clock_after_ms(SEARCH_INTERVAL_MS));
 }
 

@@ -130,6 +130,17 @@ store_scan_first(StoreScan *scan, void *row)
 	return found;
 }
 
+int64
+store_scan_count(StoreScan *scan)
+{
+	int64 count = 0;
+
+	while (advance(scan))
+		count++;
+	store_scan_end(scan);
+	return count;
+}
+
 List *
 store_scan_all(StoreScan *scan, size_t size)
 {

@@ -103,6 +103,9 @@ extern void store_scan_end(StoreScan *scan);
 /* Reads the first row, if there is one, and ends the scan. */
 extern bool store_scan_first(StoreScan *scan, void *row);
 
+/* Counts the rows, and ends the scan. */
+extern int64 store_scan_count(StoreScan *scan);
+
 /* Reads all rows, each into size bytes of its own, and ends the scan. */
 extern List *store_scan_all(StoreScan *scan, size_t size);
 

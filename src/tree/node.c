@@ -3,6 +3,7 @@
 
 #include "base/counter.h"
 #include "base/settings.h"
+#include "base/tally.h"
 #include "store/keylock.h"
 #include "tree/internal.h"
 #include "utils/builtins.h"
@@ -76,6 +77,7 @@ unwritten_root(void)
 bool
 tree_find(const Caller *caller, const char *path, TreeNode *node)
 {
+	tally_add(TALLY_READS, 1);
 	*node = node_key(path);
 	if (store_get(&node_table, node, caller->snapshot))
 		return true;

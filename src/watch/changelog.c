@@ -27,6 +27,7 @@ typedef struct InFlight
 {
 	dlist_node node;
 	int64	   position; /* 0 while it is not in the list */
+	Moment	   since;
 } InFlight;
 
 static const size_t log_columns[] = {offsetof(LogRow, position), offsetof(LogRow, logged_at),
@@ -69,6 +70,7 @@ take_off(LogRow *row, int64 size)
 {
 	InFlight *flight = &flights[compat_proc_number(MyProc)];
 
+	flight->since = clock_now();
 	counter_next();
 	SpinLockAcquire(&my_database->mutex);
 	row->position = flight->position = my_database->last_drawn = counter_step();
@@ -177,6 +179,8 @@ changelog_change(RecordKind kind, const TreeNode *node, int64 revision)
 	Record record = record_of_node(kind, node, CHANGELOG_MAX_VALUE_BYTES);
 
 	record.number = revision;
+	if (kind != RECORD_CHILDREN)
+		tally_add(TALLY_WRITES, 1);
 	changelog_append(&record);
 }
 
@@ -213,6 +217,18 @@ changelog_horizon(void)
 			Min(horizon, dlist_head_element(InFlight, node, &my_database->in_flight)->position - 1);
 	SpinLockRelease(&my_database->mutex);
 	return horizon;
+}
+
+Moment
+changelog_committing_since(void)
+{
+	Moment since = MOMENT_NEVER;
+
+	SpinLockAcquire(&my_database->mutex);
+	if (!dlist_is_empty(&my_database->in_flight))
+		since = dlist_head_element(InFlight, node, &my_database->in_flight)->since;
+	SpinLockRelease(&my_database->mutex);
+	return since;
 }
 
 StoreScan *

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "base/tally.h"
 #include "commands/async.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
@@ -41,6 +42,7 @@ notify(const SessionChannel *channel, const char *payload)
 	char *name = session_channel_name(channel);
 
 	Async_Notify(name, payload);
+	tally_add(TALLY_NOTIFICATIONS, 1);
 	pfree(name);
 }
 
@@ -210,5 +212,6 @@ deliver_overrun(const Armed *watch)
 	escape_json(&payload, watch_link_path(&watch->link));
 	appendStringInfoChar(&payload, '}');
 	notify(&watch->channel, payload.data);
+	tally_add(TALLY_OVERRUNS, 1);
 	pfree(payload.data);
 }

@@ -149,6 +149,12 @@ rest_for(int ms)
 	return MOMENT_NEVER;
 }
 
+bool
+dispatch_queue_is_full(void)
+{
+	return DatumGetFloat8(OidFunctionCall0(F_PG_NOTIFICATION_QUEUE_USAGE)) > MAX_QUEUE_USAGE;
+}
+
 Moment
 dispatch_run(void)
 {
@@ -160,7 +166,7 @@ dispatch_run(void)
 	Round round = {0};
 	bool  all_deleted;
 
-	if (DatumGetFloat8(OidFunctionCall0(F_PG_NOTIFICATION_QUEUE_USAGE)) > MAX_QUEUE_USAGE)
+	if (dispatch_queue_is_full())
 		return rest_for(RETRY_MS);
 
 	xact_defer(&undo, 0);

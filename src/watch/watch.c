@@ -2,19 +2,23 @@
 #include "postgres.h"
 
 #include "base/counter.h"
+#include "base/database.h"
+#include "base/settings.h"
+#include "base/xact.h"
+#include "common/hashfn.h"
 #include "utils/datum.h"
 #include "watch/condition.h"
 #include "watch/watch.h"
 
 static const size_t watch_columns[] = {
-	offsetof(Watch, id),	 offsetof(Watch, session),	 offsetof(Watch, start),
-	offsetof(Watch, events), offsetof(Watch, recursive), offsetof(Watch, once),
-	offsetof(Watch, path),	 offsetof(Watch, condition),
+	offsetof(Watch, id),		 offsetof(Watch, session), offsetof(Watch, start),
+	offsetof(Watch, terms_hash), offsetof(Watch, events),  offsetof(Watch, recursive),
+	offsetof(Watch, once),		 offsetof(Watch, path),	   offsetof(Watch, condition),
 };
 
 const StoreTable watch_table = STORE_TABLE("watch", watch_columns);
 
-/* Those of the example's session, and with two keys of its path. */
+/* Those of the example's session, and with two keys of its terms_hash. */
 static List *
 find_watches(const Watch *example, int nequal)
 {
@@ -25,11 +29,50 @@ find_watches(const Watch *example, int nequal)
 static bool
 same_terms(const Watch *a, const Watch *b)
 {
-	if (a->events != b->events || a->recursive != b->recursive || a->once != b->once)
+	if (strcmp(a->path, b->path) != 0 || a->events != b->events || a->recursive != b->recursive ||
+		a->once != b->once)
 		return false;
 	if (a->condition == NULL || b->condition == NULL)
 		return a->condition == b->condition;
 	return datumIsEqual(PointerGetDatum(a->condition), PointerGetDatum(b->condition), false, -1);
+}
+
+static int32
+hash_terms(const Watch *watch)
+{
+	uint32 hash = hash_bytes((const unsigned char *) watch->path, (int) strlen(watch->path));
+
+	if (watch->condition != NULL)
+		hash = hash_combine(hash, datum_image_hash(PointerGetDatum(watch->condition), false, -1));
+	return (int32) hash_combine(hash, watch->events << 2 | watch->recursive << 1 | watch->once);
+}
+
+void
+watch_count_stored(void)
+{
+	pg_atomic_write_u64(&my_database->watches,
+						store_scan_count(store_scan(&watch_table, NULL, NULL, 0, NULL)));
+}
+
+static void
+count_out(Datum unused)
+{
+	pg_atomic_fetch_sub_u64(&my_database->watches, 1);
+}
+
+static CoordResult
+count_in(void)
+{
+	static const XactAction adding = {.on_abort = count_out};
+
+	if (pg_atomic_read_u64(&my_database->watches) >= setting_max_watches)
+		return fail_with_hint(
+			RESULT_PAST_LIMIT,
+			"One recursive watch may serve for many. Otherwise raise coord.max_watches.",
+			"this database already has %d watches", setting_max_watches);
+	xact_defer(&adding, 0);
+	pg_atomic_fetch_add_u64(&my_database->watches, 1);
+	return RESULT_OK;
 }
 
 static CoordResult
@@ -58,6 +101,7 @@ watch_add(Caller *caller, Watch *watch)
 	RETURN_UNLESS_OK(settle_terms(watch));
 	RETURN_UNLESS_OK(session_use_exclusively(caller, watch->session, NULL));
 
+	watch->terms_hash = hash_terms(watch);
 	neighbours = find_watches(watch, 2);
 	foreach (cell, neighbours)
 	{
@@ -70,6 +114,7 @@ watch_add(Caller *caller, Watch *watch)
 		}
 	}
 
+	RETURN_UNLESS_OK(count_in());
 	watch->id = counter_next();
 	watch->start = changelog_horizon();
 	store_insert(&watch_table, watch);
@@ -80,10 +125,12 @@ watch_add(Caller *caller, Watch *watch)
 CoordResult
 watch_delete(Caller *caller, int64 id)
 {
-	Watch watch = {.id = id};
+	static const XactAction deleting = {.after_commit = count_out};
+	Watch					watch = {.id = id};
 
 	RETURN_UNLESS_OK(store_lock(caller, &watch_table, &watch, LockTupleExclusive));
 	store_delete(&watch_table, &watch);
+	xact_defer(&deleting, 0);
 	changelog_append(&(Record){.kind = RECORD_WATCH_REMOVED, .number = id});
 	return RESULT_OK;
 }

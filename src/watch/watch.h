@@ -18,8 +18,9 @@ typedef struct Watch
 	RowId		row;
 	int64		id;
 	int64		session;
-	int64		start;	/* the horizon when it was asked for: it sees every change after that */
-	int32		events; /* of EVENT_BIT */
+	int64		start;		/* the horizon when it was asked for: it sees every change after that */
+	int32		terms_hash; /* of the fields below, to find an equal watch by */
+	int32		events;		/* of EVENT_BIT */
 	bool		recursive;
 	bool		once;
 	const char *path;
@@ -27,6 +28,9 @@ typedef struct Watch
 } Watch;
 
 extern const StoreTable watch_table;
+
+/* For attach_database: counts the stored watches against coord.max_watches. */
+extern void watch_count_stored(void);
 
 /* Sets the id, which is that of an equal watch if the session has one. events may be 0 for all. */
 extern CoordResult watch_add(Caller *caller, Watch *watch);
@@ -42,5 +46,8 @@ extern CoordResult watch_release_session(Caller *caller, int64 session);
 
 /* DUTY_DISPATCH: tells watches, sessions and sleeping readers of the log's new rows. */
 extern Moment dispatch_run(void);
+
+/* Whether dispatch is waiting for room in the NOTIFY queue. */
+extern bool dispatch_queue_is_full(void);
 
 #endif

@@ -241,7 +241,7 @@ staff_posts(void)
 			if (!blocked && start_worker(post, slot))
 				continue;
 			short_of_slots |= !blocked;
-			if (!blocked && slot != NULL && !post->unvisited)
+			if (!blocked && slot != NULL)
 				complain_of_shortage();
 			due = clock_after_ms(RETRY_MS);
 		}

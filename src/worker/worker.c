@@ -32,7 +32,7 @@ typedef struct DutyState
 {
 	const char *activity;
 	DutyRunner	run;
-	int			failure; /* the SQLSTATE with which it last failed, or 0 */
+
 } DutyState;
 
 static DutyState duties[DUTY_COUNT];
@@ -46,15 +46,21 @@ worker_register_duty(Duty duty, const char *activity, DutyRunner run)
 	duties[duty] = (DutyState){activity, run};
 }
 
+const char *
+worker_activity(Duty duty)
+{
+	return duties[duty].activity;
+}
+
 /* A failure that repeats is logged once. */
 static void
 recover_from_failure(Duty duty)
 {
 	MemoryContextSwitchTo(TopMemoryContext);
 	HOLD_INTERRUPTS();
-	if (duties[duty].failure != geterrcode())
+	if (my_database->failures[duty] != geterrcode())
 		EmitErrorReport();
-	duties[duty].failure = geterrcode();
+	my_database->failures[duty] = geterrcode();
 	AbortOutOfAnyTransaction();
 	FlushErrorState();
 	RESUME_INTERRUPTS();
@@ -65,6 +71,7 @@ recover_from_failure(Duty duty)
 static void
 run_duty(Duty duty)
 {
+	my_database->busy_since = clock_now();
 	PG_TRY();
 	{
 		Moment next = MOMENT_NEVER;
@@ -77,13 +84,14 @@ run_duty(Duty duty)
 			next = duties[duty].run();
 		process_commit();
 		duty_request(duty, next);
-		duties[duty].failure = 0;
+		my_database->failures[duty] = 0;
 	}
 	PG_CATCH();
 	{
 		recover_from_failure(duty);
 	}
 	PG_END_TRY();
+	my_database->busy_since = 0;
 
 	/* A commit that a request to stop cut short must lead to nothing more. */
 	CHECK_FOR_INTERRUPTS();
@@ -110,6 +118,7 @@ give_up_database(int code, Datum unused)
 	/* A duty may have been cut off between its claim and its end. */
 	for (Duty duty = 0; code != 0 && duty < DUTY_COUNT; duty++)
 		duty_request(duty, MOMENT_AT_ONCE);
+	my_database->busy_since = 0;
 	my_database->worker = NULL;
 	database_wake_launcher();
 }

@@ -13,6 +13,9 @@ typedef Moment (*DutyRunner)(void);
 
 extern void worker_register_duty(Duty duty, const char *activity, DutyRunner run);
 
+/* As registered: "expiring sessions", for example. */
+extern const char *worker_activity(Duty duty);
+
 extern void launcher_init(void);
 
 /* Whether some database is waiting for a worker slot. */
