@@ -204,20 +204,6 @@ duty_request_at_commit(Duty duty, Moment when)
 	xact_defer(&action, PointerGetDatum(request));
 }
 
-void
-duty_remind(Duty duty)
-{
-	pg_memory_barrier();
-	if (pg_atomic_read_u64(&my_database->due[duty]) == MOMENT_NEVER)
-		duty_request(duty, MOMENT_AT_ONCE);
-}
-
-void
-duty_postpone(Duty duty, Moment when)
-{
-	pg_atomic_write_u64(&my_database->due[duty], when);
-}
-
 bool
 duty_claim(Duty duty, Moment now)
 {

@@ -16,6 +16,7 @@
 #include "storage/spin.h"
 
 #define MAX_DATABASES 1024
+#define INTEREST_BYTES 1536
 
 /* Due duties run in this order. */
 typedef enum Duty
@@ -45,6 +46,8 @@ typedef struct Database
 	Moment busy_since;			 /* when the worker began its present duty; 0 between duties */
 	int	   failures[DUTY_COUNT]; /* the SQLSTATE with which each duty last ended, or 0 */
 	int64  dispatched;			 /* watches have been told of everything up to this position */
+	Moment dispatch_rests_until;
+	uint8  interest[INTEREST_BYTES]; /* see watch/interest.c */
 
 	pg_atomic_uint64 due[DUTY_COUNT]; /* Moments */
 	pg_atomic_uint64 watches;		  /* stored, or added by a transaction that is still open */
@@ -55,6 +58,7 @@ typedef struct Database
 	int64	   last_drawn;	   /* the highest position drawn */
 	int64	   last_committed; /* the highest position known to have committed */
 	int64	   bytes_logged;   /* ever, up to and including last_drawn */
+	int64	   last_awaited;   /* the highest committed position that someone may be waiting for */
 } Database;
 
 /* This process's database; NULL before attach_database and on a standby. */
@@ -81,12 +85,6 @@ extern void		 database_wake_launcher(void);
 extern void duty_request(Duty duty, Moment when);
 extern void duty_request_in(Database *database, Duty duty, Moment when);
 extern void duty_request_at_commit(Duty duty, Moment when);
-
-/* Makes it due at once unless it is already due at some time, as after duty_postpone. */
-extern void duty_remind(Duty duty);
-
-/* For the worker: sets the moment even if that is later than what was requested. */
-extern void duty_postpone(Duty duty, Moment when);
 
 /* For the worker: if the duty is due, clears its moment and returns true. */
 extern bool duty_claim(Duty duty, Moment now);

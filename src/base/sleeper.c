@@ -180,6 +180,17 @@ sleeper_doze(void)
 }
 
 bool
+sleeper_is_listened_to(SleepKey key)
+{
+	pg_atomic_uint32 *words = bucket_words(key);
+
+	for (int i = 0; i < WORDS_PER_BUCKET; i++)
+		if (pg_atomic_read_u32(&words[i]) != 0)
+			return true;
+	return false;
+}
+
+bool
 sleeper_wake(SleepKey key)
 {
 	pg_atomic_uint32 *words = bucket_words(key);

@@ -49,6 +49,8 @@ extern bool sleeper_wait_for_client(Moment until);
 /* A millisecond's pause, for a rare and short wait that leaves the keys listened to alone. */
 extern void sleeper_doze(void);
 
+extern bool sleeper_is_listened_to(SleepKey key);
+
 /* Returns whether anyone was listening. */
 extern bool sleeper_wake(SleepKey key);
 extern void sleeper_wake_at_commit(SleepKey key);

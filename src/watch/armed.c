@@ -4,6 +4,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "watch/armed.h"
+#include "watch/interest.h"
 #include "watch/watch.h"
 
 WatchIndex *armed_index;
@@ -36,6 +37,7 @@ arm(const Watch *watch)
 			memcpy(MemoryContextAlloc(armed_context, VARSIZE(watch->condition)), watch->condition,
 				   VARSIZE(watch->condition));
 	watch_index_add(armed_index, &armed->link, watch->path, watch->recursive);
+	interest_count_watch(watch->path, watch->recursive, +1);
 	return armed;
 }
 
@@ -58,6 +60,7 @@ armed_load(int64 position, Snapshot snapshot)
 	Watch	   watch;
 
 	armed_forget();
+	interest_forget_watches();
 	control.hcxt = armed_context =
 		AllocSetContextCreate(TopMemoryContext, "pg_coord watches", ALLOCSET_DEFAULT_SIZES);
 	by_id = hash_create("pg_coord watches", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -103,6 +106,7 @@ armed_remove(int64 id)
 
 	if (armed == NULL)
 		return;
+	interest_count_watch(watch_link_path(&armed->link), armed->link.recursive, -1);
 	watch_index_remove(armed_index, &armed->link);
 	if (armed->undeleted)
 		dlist_delete(&armed->in_undeleted);

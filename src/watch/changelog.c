@@ -12,6 +12,7 @@
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "watch/interest.h"
 #include "watch/record.h"
 
 #define TRANSACTION_MAX_MB 512
@@ -21,6 +22,9 @@
 
 /* The log is trimmed each time it has grown by this part of coord.change_log_size. */
 #define TRIM_STEPS 16
+
+/* How long the worker may leave rows that nobody seems to be waiting for. */
+#define LAZY_DISPATCH_MS 50
 
 /* One for each process, guarded by the mutex of its database. */
 typedef struct InFlight
@@ -105,6 +109,7 @@ static void
 land(bool committed)
 {
 	InFlight *flight = &flights[compat_proc_number(MyProc)];
+	bool	  awaited = committed && interest_in(changelog_pending(0));
 
 	pending.data = NULL;
 	if (flight->position == 0)
@@ -116,11 +121,15 @@ land(bool committed)
 	dlist_delete(&flight->node);
 	if (committed)
 		my_database->last_committed = Max(my_database->last_committed, flight->position);
+	if (awaited)
+		my_database->last_awaited = Max(my_database->last_awaited, flight->position);
+	awaited = my_database->last_awaited > my_database->dispatched;
 	flight->position = 0;
 	SpinLockRelease(&my_database->mutex);
 
 	sleeper_wake(sleeper_key(SLEEP_ON_LOG, NULL, 0));
-	duty_remind(DUTY_DISPATCH);
+	duty_request(DUTY_DISPATCH,
+				 awaited ? my_database->dispatch_rests_until : clock_after_ms(LAZY_DISPATCH_MS));
 }
 
 static void

@@ -28,15 +28,15 @@
 #define MAX_CATCH_UP_ROWS 100000
 
 /*
- * While commits concern no watch, waking for each would cost the writers more than their own log
- * row. After this many such rounds, the next one waits for what a nap gathers.
+ * Commits may keep waking us for nothing, as when they fail a watch's condition. After this many
+ * such rounds, the next one waits for what a nap gathers.
  */
 #define IDLE_ROUNDS_BEFORE_NAP 2
 #define NAP_MS 1
 
 /* The rest of the NOTIFY queue is the application's. Meanwhile the log holds the events. */
 #define MAX_QUEUE_USAGE 0.5
-#define RETRY_MS 10
+#define RETRY_MS 50
 
 typedef struct Round
 {
@@ -44,7 +44,8 @@ typedef struct Round
 	int64	 through; /* the last position handled */
 	int		 rows;
 	int64	 notifications;
-	bool	 useful; /* something besides notifications shows that someone is waiting on us */
+	bool	 armed;
+	bool	 woke_reader;
 	bool	 full;
 } Round;
 
@@ -92,7 +93,7 @@ arm_added_watches(Round *round, int64 position, Records records)
 			deliver_overrun(lfirst(cell));
 	}
 	round->notifications += catch_up.notifications;
-	round->useful = true;
+	round->armed = true;
 }
 
 static bool
@@ -100,7 +101,7 @@ dispatch_row(int64 position, Records records, void *argument)
 {
 	Round *round = argument;
 
-	round->useful |= follow_wake_readers(records);
+	round->woke_reader |= follow_wake_readers(records);
 	arm_added_watches(round, position, records);
 	round->notifications += deliver_row(position, records, false);
 	round->through = position;
@@ -142,11 +143,11 @@ forget_watches(Datum unused)
 	armed_forget();
 }
 
+/* Keeps commits from waking us, and returns when that ends. */
 static Moment
 rest_for(int ms)
 {
-	duty_postpone(DUTY_DISPATCH, clock_after_ms(ms));
-	return MOMENT_NEVER;
+	return my_database->dispatch_rests_until = clock_after_ms(ms);
 }
 
 bool
@@ -179,14 +180,16 @@ dispatch_run(void)
 
 	if (round.rows > 0)
 		duty_request(DUTY_TRIM, clock_after_ms(setting_change_retention_ms));
-	if (round.full)
+
+	/* A commit during this round could not know of the watches that it armed. */
+	if (round.full || round.armed)
 		return MOMENT_AT_ONCE;
 
-	idle_rounds = round.rows == 0 || round.useful || round.notifications > 0 ? 0 : idle_rounds + 1;
-	if (idle_rounds >= IDLE_ROUNDS_BEFORE_NAP)
-	{
-		idle_rounds = IDLE_ROUNDS_BEFORE_NAP;
-		return rest_for(NAP_MS);
-	}
-	return all_deleted ? MOMENT_NEVER : rest_for(RETRY_MS);
+	if (round.woke_reader || round.notifications > 0)
+		idle_rounds = 0;
+	else if (round.rows > 0 && idle_rounds < IDLE_ROUNDS_BEFORE_NAP)
+		idle_rounds++;
+	else if (round.rows > 0)
+		rest_for(NAP_MS);
+	return all_deleted ? MOMENT_NEVER : clock_after_ms(RETRY_MS);
 }

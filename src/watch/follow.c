@@ -75,6 +75,25 @@ follow_changes(Follower *follower, int64 after, int64 max_changes, int64 wait_ms
 	return result;
 }
 
+/* Applies act to the key of each reader whom the change concerns. Returns whether any was true. */
+static bool
+for_readers_of(const Record *change, bool (*act)(SleepKey key))
+{
+	const char *path = change->text;
+	size_t		length = strlen(path);
+	bool		any = act(sleeper_key(SLEEP_ON_NODE, path, length));
+
+	for (; change->kind != RECORD_CHILDREN && length > 0; length = path_parent_length(path, length))
+		any |= act(sleeper_key(SLEEP_ON_SUBTREE, path, length));
+	return any;
+}
+
+bool
+follow_has_readers(const Record *change)
+{
+	return for_readers_of(change, sleeper_is_listened_to);
+}
+
 bool
 follow_wake_readers(Records records)
 {
@@ -82,16 +101,6 @@ follow_wake_readers(Records records)
 	Record record;
 
 	while (changelog_next_record(&records, &record))
-	{
-		size_t length = strlen(record.text);
-
-		if (!record_is_change(&record))
-			continue;
-		any |= sleeper_wake(sleeper_key(SLEEP_ON_NODE, record.text, length));
-		if (record.kind == RECORD_CHILDREN)
-			continue;
-		for (; length > 0; length = path_parent_length(record.text, length))
-			any |= sleeper_wake(sleeper_key(SLEEP_ON_SUBTREE, record.text, length));
-	}
+		any |= record_is_change(&record) && for_readers_of(&record, sleeper_wake);
 	return any;
 }

@@ -33,6 +33,9 @@ extern bool follow_covers(const Follower *follower, const Record *record);
 /* Emits the change if the caller may read it. */
 extern void follow_emit(Follower *follower, int64 position, const Record *change);
 
+/* Whether someone may be waiting for the change. */
+extern bool follow_has_readers(const Record *change);
+
 /* For the worker: wakes those who wait for these changes. Returns whether there were any. */
 extern bool follow_wake_readers(Records records);
 

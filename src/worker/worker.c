@@ -32,6 +32,7 @@ typedef struct DutyState
 {
 	const char *activity;
 	DutyRunner	run;
+	Moment retry_at; /* after a failure, it is not run before this however often it is requested */
 
 } DutyState;
 
@@ -65,7 +66,8 @@ recover_from_failure(Duty duty)
 	FlushErrorState();
 	RESUME_INTERRUPTS();
 	pgstat_report_activity(STATE_IDLE, NULL);
-	duty_postpone(duty, clock_after_ms(RETRY_MS));
+	duties[duty].retry_at = clock_after_ms(RETRY_MS);
+	duty_request(duty, duties[duty].retry_at);
 }
 
 static void
@@ -104,11 +106,17 @@ run_due_duties(void)
 	bool any = false;
 
 	for (Duty duty = 0; duty < DUTY_COUNT; duty++)
-		if (duty_claim(duty, clock_now()) && duties[duty].run != NULL)
-		{
+	{
+		Moment now = clock_now();
+
+		if (!duty_claim(duty, now) || duties[duty].run == NULL)
+			continue;
+		if (now < duties[duty].retry_at)
+			duty_request(duty, duties[duty].retry_at);
+		else
 			run_duty(duty);
-			any = true;
-		}
+		any = true;
+	}
 	return any;
 }
 
