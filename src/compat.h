@@ -5,6 +5,7 @@
 #include "access/genam.h"
 #include "access/tableam.h"
 #include "storage/proc.h"
+#include "utils/wait_event.h"
 
 #if PG_VERSION_NUM < 150000
 #error "pg_coord needs PostgreSQL 15 or later"
@@ -37,6 +38,12 @@ extern PGDLLIMPORT WaitEventSet *FeBeWaitSet;
 #define compat_relation_file(relation) ((relation)->rd_locator.relNumber)
 #else
 #define compat_relation_file(relation) ((relation)->rd_node.relNode)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_wait_event_new(name) WaitEventExtensionNew(name)
+#else
+#define compat_wait_event_new(name) ((void) (name), PG_WAIT_EXTENSION)
 #endif
 
 static inline IndexScanDesc

@@ -4,6 +4,7 @@
 #include "access/xact.h"
 #include "base/shared.h"
 #include "base/sleeper.h"
+#include "base/wait.h"
 #include "base/xact.h"
 #include "common/hashfn.h"
 #include "compat.h"
@@ -13,7 +14,6 @@
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 
 #define BUCKETS 16384
 #define WORD_BITS 32
@@ -128,14 +128,14 @@ wait_watching_client(long timeout_ms)
 
 	if (FeBeWaitSet == NULL || !WaitEventSetCanReportClosed())
 	{
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
-				  PG_WAIT_EXTENSION);
+		wait_for_latch(timeout_ms, WAIT_FOR_EVENT);
 		return true;
 	}
 
 	/* Every user of this set says afresh what it wants of the socket. */
 	ModifyWaitEvent(FeBeWaitSet, COMPAT_CLIENT_SOCKET_POSITION, WL_SOCKET_CLOSED, NULL);
-	WaitEventSetWait(FeBeWaitSet, timeout_ms, &event, 1, PG_WAIT_EXTENSION);
+	WaitEventSetWait(FeBeWaitSet, timeout_ms, &event, 1, wait_event(WAIT_FOR_EVENT));
+	ResetLatch(MyLatch);
 	if (event.events & WL_POSTMASTER_DEATH)
 		proc_exit(1);
 	return !(event.events & WL_SOCKET_CLOSED);
@@ -153,7 +153,6 @@ sleeper_wait(Moment until)
 			return SLEEP_TIMED_OUT;
 		if (!wait_watching_client(clock_ms_until(until)))
 			return SLEEP_CLIENT_GONE;
-		ResetLatch(MyLatch);
 	}
 }
 
@@ -174,8 +173,7 @@ sleeper_wait_for_client(Moment until)
 void
 sleeper_doze(void)
 {
-	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1, PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
+	wait_for_latch(1, WAIT_FOR_WORKER);
 	CHECK_FOR_INTERRUPTS();
 }
 

@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "base/shared.h"
+#include "base/wait.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "session/deadline.h"
@@ -17,7 +18,6 @@
 #include "storage/shmem.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 #include "worker/process.h"
 #include "worker/worker.h"
 
@@ -303,7 +303,6 @@ coord_launcher_main(Datum unused)
 	{
 		long timeout_ms;
 
-		ResetLatch(MyLatch);
 		if (process_check_signals())
 			request_trims();
 		deadline_tick();
@@ -315,7 +314,6 @@ coord_launcher_main(Datum unused)
 		MemoryContextReset(scratch);
 		if (deadline_any())
 			timeout_ms = Min(timeout_ms, DEADLINE_TICK_MS);
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
-				  PG_WAIT_EXTENSION);
+		wait_for_latch(timeout_ms, WAIT_LAUNCHER_MAIN);
 	}
 }

@@ -13,6 +13,7 @@
 
 #include "access/xact.h"
 #include "attach.h"
+#include "base/wait.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "session/deadline.h"
@@ -195,9 +196,7 @@ sleep_until_due(Moment idle_end)
 		timeout_ms = Min(timeout_ms, PROCESS_YIELD_POLL_MS);
 
 	if (timeout_ms > 0)
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
-				  PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
+		wait_for_latch(timeout_ms, WAIT_WORKER_MAIN);
 }
 
 void
