@@ -1,6 +1,6 @@
 # Targets that work on a private PostgreSQL in build/. See docs/development.md.
 
-.PHONY: run test bench lint format private-install clean-private
+.PHONY: run test bench steady lint format private-install clean-private
 
 WITH_HEADERS = C_INCLUDE_PATH='$(CURDIR)/test/scripts/include'
 SET_UP = $(WITH_HEADERS) PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
@@ -20,6 +20,10 @@ test:
 bench:
 	@$(SET_UP) run peers
 	@$(RUN_PYTHON) -m bench $(ARGS)
+
+steady:
+	@$(SET_UP) run
+	@$(RUN_PYTHON) -m bench.steady $(ARGS)
 
 lint:
 	@$(SET_UP) run peers test lint
