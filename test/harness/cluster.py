@@ -40,7 +40,10 @@ class Cluster:
     port = 5432  # It only names the socket file.
 
     def __init__(self, settings: Optional[Settings] = None, *,
-                 standby_of: Optional["Cluster"] = None) -> None:
+                 standby_of: Optional["Cluster"] = None, bindir: Optional[Path] = None) -> None:
+        """bindir names another installation than the one in build/."""
+        self.bindir = bindir or Path(program("postgres")).parent
+        self.server_environment: dict[str, str] = {}  # more variables, for the server alone
         self.folder = server_folder()
         self.data_folder = self.folder / "data"
         self.log_file = self.folder / "server.log"
@@ -70,7 +73,7 @@ class Cluster:
         self.destroy()
 
     def _run(self, name: str, *arguments: object) -> None:
-        run([program(name), "--pgdata", self.data_folder, "--no-sync", *arguments],
+        run([self.bindir / name, "--pgdata", self.data_folder, "--no-sync", *arguments],
             unprivileged=True, cwd=self.folder)
 
     def _write_settings(self) -> None:
@@ -93,7 +96,8 @@ class Cluster:
         self._write_settings()
         with open(self.log_file, "a") as log:
             self._postmaster = Process(
-                [program("postgres"), "-D", self.data_folder], unprivileged=True,
+                ["env", *map("=".join, self.server_environment.items()),
+                 self.bindir / "postgres", "-D", self.data_folder], unprivileged=True,
                 death_signal="QUIT", cwd=self.folder, stdout=log, stderr=subprocess.STDOUT)
         self.wait_until_ready()
         return self
