@@ -175,7 +175,7 @@ should_leave(Moment turn_end, Moment idle_end)
 	if (launcher_is_short_of_slots() && (resting || now >= turn_end))
 		return true;
 	if (!installed)
-		return duty_next_due(my_database) == MOMENT_NEVER;
+		return resting;
 
 	/* Loading the watches again would delay the next event. */
 	return resting && now >= idle_end && !armed_any();

@@ -1,0 +1,1 @@
+from core.conftest import app  # noqa: F401
