@@ -1,5 +1,8 @@
 \echo Use "CREATE EXTENSION pg_coord" to load this file. \quit
 
+-- Schema coord may exist already and be someone else's, so no bare name may resolve to it.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- Tables and helpers live in a schema of their own, which no grant on schema coord reaches.
 -- The C code knows each table's columns by their order.
 CREATE SCHEMA coord_store;
