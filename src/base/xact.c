@@ -20,6 +20,7 @@ typedef struct Deferred
 
 static bool	 enlisted;
 static bool	 wrote;
+static bool	 committing;
 static List *deferred; /* oldest first, in TopTransactionContext */
 
 static void
@@ -28,6 +29,7 @@ before_commit(void)
 	ListCell *cell;
 
 	blocker_begin_commit();
+	committing = true;
 
 	/* foreach also reaches the actions that these hooks defer. */
 	foreach (cell, deferred)
@@ -100,7 +102,7 @@ on_transaction_event(XactEvent event, void *unused)
 		default:
 			return;
 	}
-	enlisted = wrote = false;
+	enlisted = wrote = committing = false;
 	deferred = NIL;
 }
 
@@ -150,7 +152,9 @@ void
 xact_require_writable(void)
 {
 	xact_require_primary();
-	if (XactReadOnly)
+
+	/* A transaction can turn read-only after a write, which its commit must still finish. */
+	if (XactReadOnly && !committing)
 		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
 				errmsg("this pg_coord function cannot run in a read-only transaction"));
 }

@@ -15,3 +15,9 @@ def test_installing_binds_to_nothing_that_the_schema_already_holds(cluster, requ
                 CREATE EXTENSION pg_coord;
                 SELECT coord.create('/a')""")
     assert conn.column("SELECT path FROM coord.nodes ORDER BY path") == ["/", "/a"]
+
+
+def test_a_transaction_that_turns_read_only_after_a_write_commits(conn):
+    before = position(conn)
+    conn.run("BEGIN; SELECT coord.create('/a'); SET TRANSACTION READ ONLY; COMMIT")
+    assert changes(conn, before) == [("created", "/a")]
