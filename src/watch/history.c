@@ -114,12 +114,15 @@ history_resume(bool afresh)
 
 /* When the row is to leave the log. */
 static TimestampTz
-end_of_retention(const LogRow *row, const LogRow *newest)
+end_of_retention(const LogRow *row, const LogRow *newest, TimestampTz now)
 {
 	bool over_size =
 		newest->bytes_logged - row->bytes_logged > (int64) setting_change_log_size_kb * 1024;
 	int64 keep_ms = over_size ? 0 : setting_change_retention_ms;
 
+	/* The clock has stepped back, which must not lift the bound on size. */
+	if (over_size && row->logged_at > now)
+		return now;
 	if (row->position > my_database->dispatched)
 		keep_ms = Max(keep_ms, DISPATCH_GRACE_MS);
 	return TimestampTzPlusMilliseconds(row->logged_at, keep_ms);
@@ -146,7 +149,7 @@ delete_old_rows(const LogRow *newest, int64 *trimmed)
 			deleted_through = row.position - 1;
 		if (count == TRIM_BATCH)
 			next = MOMENT_AT_ONCE;
-		else if (end_of_retention(&row, newest) <= now)
+		else if (end_of_retention(&row, newest, now) <= now)
 		{
 			if (row.position < newest->position)
 				store_delete(&log_table, &row);
@@ -158,7 +161,7 @@ delete_old_rows(const LogRow *newest, int64 *trimmed)
 			Moment soonest = clock_after_ms(Min(setting_change_retention_ms / 10, 1000));
 			Moment due = row.position > my_database->dispatched
 							 ? clock_after_ms(TRIM_RETRY_MS)
-							 : clock_at(end_of_retention(&row, newest));
+							 : clock_at(end_of_retention(&row, newest, now));
 
 			next = Max(due, soonest);
 		}
