@@ -204,6 +204,17 @@ deadline_set_listened(int64 id)
 }
 
 void
+deadline_set_release(int64 id, Moment release)
+{
+	Entry *entry = lock_entry(id);
+
+	if (entry == NULL)
+		return;
+	entry->deadline.release = release;
+	unlock_entry(entry);
+}
+
+void
 deadline_disconnect(void)
 {
 	HASH_SEQ_STATUS scan;

@@ -23,7 +23,8 @@ typedef enum SessionState
 
 typedef struct Deadline
 {
-	Moment		   at; /* MOMENT_NEVER without a timeout, and until the session is live */
+	Moment		   at;		/* MOMENT_NEVER without a timeout, and until the session is live */
+	Moment		   release; /* once it has a tombstone: when what it held may go */
 	SessionState   state;
 	int32		   timeout_ms;
 	Oid			   owner;
@@ -46,6 +47,7 @@ extern bool deadline_read(int64 id, bool renew, Deadline *deadline);
 extern void deadline_advance(int64 id, SessionState state);
 extern void deadline_set_closer(int64 id, int32 pid);
 extern void deadline_set_listened(int64 id);
+extern void deadline_set_release(int64 id, Moment release);
 
 /* Makes the sessions that end with this process expiring. */
 extern void deadline_disconnect(void);

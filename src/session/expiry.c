@@ -25,7 +25,7 @@ typedef struct Tombstone
 {
 	RowId		row;
 	int64		session;
-	TimestampTz release_at;
+	TimestampTz release_at; /* for a restart; until then Deadline.release decides */
 } Tombstone;
 
 static const size_t tombstone_columns[] = {offsetof(Tombstone, session),
@@ -45,14 +45,27 @@ expiry_has_tombstone(int64 id, Snapshot snapshot)
 	return store_get(&tombstone_table, &(Tombstone){.session = id}, snapshot);
 }
 
-static SessionState
-state_at_start(const Session *session)
+/* By when a session's client must have noticed that it has ended. */
+static int
+notice_ms(const Session *session)
 {
-	if (expiry_has_tombstone(session->id, NULL))
-		return SESSION_EXPIRED;
+	return session->timeout_ms ? session->timeout_ms : ASSUMED_TIMEOUT_MS;
+}
 
-	/* Its connection was to a server that has stopped since. */
-	return session->pid != 0 ? SESSION_EXPIRING : SESSION_LIVE;
+/* Returns false if there is no room for it. */
+static bool
+load_session(const Session *session)
+{
+	Tombstone tombstone = {.session = session->id};
+
+	/* With a pid, its connection was to a server that has stopped since. */
+	if (!store_get(&tombstone_table, &tombstone, NULL))
+		return deadline_add(session, session->pid != 0 ? SESSION_EXPIRING : SESSION_LIVE);
+	if (!deadline_add(session, SESSION_EXPIRED))
+		return false;
+	deadline_set_release(session->id,
+						 Min(clock_at(tombstone.release_at), clock_after_ms(notice_ms(session))));
+	return true;
 }
 
 void
@@ -62,7 +75,7 @@ expiry_load(void)
 	ListCell *cell;
 
 	foreach (cell, sessions)
-		if (!deadline_add(lfirst(cell), state_at_start(lfirst(cell))))
+		if (!load_session(lfirst(cell)))
 			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("this database's %d sessions do not fit within coord.max_sessions",
 						   list_length(sessions)),
@@ -90,6 +103,7 @@ write_tombstone(int64 id, int delay_ms)
 	{
 		tombstone.release_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms);
 		store_insert(&tombstone_table, &tombstone);
+		deadline_set_release(id, clock_after_ms(delay_ms));
 	}
 	xact_defer(&expiring, Int64GetDatum(id));
 	duty_request_at_commit(DUTY_CLEAN_UP, MOMENT_AT_ONCE);
@@ -121,8 +135,7 @@ expiry_end_all(void)
 	{
 		const Session *session = lfirst(cell);
 
-		write_tombstone(session->id,
-						session->timeout_ms ? session->timeout_ms : ASSUMED_TIMEOUT_MS);
+		write_tombstone(session->id, notice_ms(session));
 	}
 }
 
@@ -171,11 +184,14 @@ expiry_clean_up(void)
 	store_scan_bound(scan, BTGreaterStrategyNumber, &passed);
 	while (clock_now() < batch_end && (more = store_scan_next(scan, &passed)))
 	{
-		int64  overdue_us = GetCurrentTimestamp() - passed.release_at;
-		Moment again = MOMENT_NEVER;
+		Deadline deadline = {.release = MOMENT_AT_ONCE}; /* a restore brings no session */
+		Moment	 again = MOMENT_NEVER;
+		int64	 overdue_us;
 
+		deadline_read(passed.session, false, &deadline);
+		overdue_us = clock_now() - deadline.release;
 		if (overdue_us < 0)
-			again = clock_at(passed.release_at);
+			again = deadline.release;
 		else if (!clean_up_session(&passed, overdue_us / 1000))
 			again = clock_after_ms(RETRY_MS);
 		next = Min(next, again);

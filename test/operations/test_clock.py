@@ -47,3 +47,15 @@ def test_the_log_keeps_its_size_after_a_step_back(private_db, clock):
     for _ in range(100):
         conn.run("SELECT coord.put('/a', repeat('x', 4000))")
     wait_until(lambda: conn.value("SELECT min(position) FROM coord_store.log") > old, "a trim")
+
+
+def test_a_step_back_does_not_delay_the_release_of_an_expired_session(private_db, clock):
+    private_db.cluster.configure({"coord.expiry_grace": "1h"})
+    conn, holder = private_db.connect(), private_db.connect()
+    session = ephemeral(conn, "/a", "1s")
+    with holder.transaction():
+        holder.run("SELECT coord.set('/a', 'held')")
+        wait_until(lambda: not conn.rows("SELECT FROM coord.sessions WHERE session = %s", session))
+        clock.set(-DAY)
+        assert exists(conn, "/a")
+    wait_until_gone(conn, "/a")
