@@ -28,7 +28,7 @@ release_node(Caller *caller, const char *path, int64 session)
 	TreeNode parent;
 	TreeNode node;
 
-	RETURN_UNLESS_OK(tree_lock(caller, node_parent_path(path), &parent));
+	RETURN_UNLESS_OK(node_lock_parent(caller, path, &parent));
 	RETURN_UNLESS_OK(tree_lock(caller, path, &node));
 	if (node.session != session)
 		return RESULT_OK;

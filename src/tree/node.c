@@ -120,6 +120,16 @@ tree_lock(Caller *caller, const char *path, TreeNode *node)
 	return node_lock(caller, path, LockTupleNoKeyExclusive, node);
 }
 
+CoordResult
+node_lock_parent(Caller *caller, const char *path, TreeNode *parent)
+{
+	CoordResult result;
+
+	*parent = node_key(node_parent_path(path));
+	result = store_lock(caller, &node_table, parent, LockTupleNoKeyExclusive);
+	return result == RESULT_NO_ROW ? node_missing(parent->path) : result;
+}
+
 TreeNode
 node_held(const char *path)
 {

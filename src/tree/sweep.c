@@ -55,7 +55,7 @@ sweep_node(Caller *caller, const TreeNode *seen, TimestampTz now)
 	TreeNode parent;
 	TreeNode node;
 
-	if (needs_parent && tree_lock(caller, node_parent_path(seen->path), &parent) != RESULT_OK)
+	if (needs_parent && node_lock_parent(caller, seen->path, &parent) != RESULT_OK)
 		return;
 	if (tree_lock(caller, seen->path, &node) != RESULT_OK || node.sweep_at != seen->sweep_at)
 		return;
