@@ -15,6 +15,9 @@
 /* A tombstone takes a millisecond, unless the worker cannot start or cannot commit. */
 #define TOMBSTONE_WAIT_MS 30000
 
+/* Some thousands of nodes. Other duties wait meanwhile, and a transaction's records are limited. */
+#define RELEASE_BATCH_BYTES ((size_t) 1024 * 1024)
+
 #define CHANNEL_PREFIX "coord_"
 
 static const size_t session_columns[] = {
@@ -31,6 +34,14 @@ void
 session_register_holding(HoldingKind kind, SessionHolding release)
 {
 	holdings[kind] = release;
+}
+
+CoordResult
+session_pace_release(const Caller *caller, size_t began_at)
+{
+	if (caller->privileged && changelog_pending_length() - began_at > RELEASE_BATCH_BYTES)
+		return fail(RESULT_WOULD_BLOCK, "the session holds more than one transaction releases");
+	return RESULT_OK;
 }
 
 CoordResult

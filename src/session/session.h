@@ -62,6 +62,12 @@ typedef enum HoldingKind
  */
 typedef CoordResult (*SessionHolding)(Caller *caller, int64 session);
 
+/*
+ * For a SessionHolding that began at this changelog_pending_length: RESULT_WOULD_BLOCK once the
+ * worker has done enough for one transaction.
+ */
+extern CoordResult session_pace_release(const Caller *caller, size_t began_at);
+
 extern void session_register_holding(HoldingKind kind, SessionHolding release);
 
 /* The session belongs to caller->role. Fails with RESULT_BAD_ARGUMENT or RESULT_PAST_LIMIT. */

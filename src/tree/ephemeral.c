@@ -4,6 +4,14 @@
 #include "session/expiry.h"
 #include "tree/internal.h"
 #include "utils/snapmgr.h"
+#include "watch/changelog.h"
+
+typedef struct Release
+{
+	Caller	   *caller;
+	size_t		began_at;
+	CoordResult outcome;
+} Release;
 
 static const Caller latest = {.snapshot = NULL};
 
@@ -37,27 +45,33 @@ release_node(Caller *caller, const char *path, int64 session)
 	return RESULT_OK;
 }
 
+static bool
+release_next(const TreeNode *node, void *argument)
+{
+	Release	   *release = argument;
+	CoordResult result = session_pace_release(release->caller, release->began_at);
+	bool		more = result == RESULT_OK;
+
+	if (more)
+		result = release_node(release->caller, node->path, node->session);
+
+	/* The node went meanwhile, or a restore has yet to bring its parent and will call again. */
+	if (result != RESULT_OK && result != RESULT_NO_NODE)
+		release->outcome = result;
+	return more;
+}
+
 CoordResult
 tree_release_session(Caller *caller, int64 session)
 {
-	CoordResult outcome = RESULT_OK;
-	List	   *nodes;
-	ListCell   *cell;
+	Release release = {caller, changelog_pending_length(), RESULT_OK};
 
 	/* Only a caller who waits without bound can deadlock, and needs its locks in order. */
 	if (caller->patience_ms == PATIENCE_UNBOUNDED)
 		RETURN_UNLESS_OK(lock_with_parents(caller, tree_ephemerals(&latest, session)));
 
-	nodes = tree_ephemerals(&latest, session);
-	foreach (cell, nodes)
-	{
-		CoordResult result = release_node(caller, ((const TreeNode *) lfirst(cell))->path, session);
-
-		/* The node went meanwhile, or a restore has yet to bring its parent and will call again. */
-		if (result != RESULT_OK && result != RESULT_NO_NODE)
-			outcome = result;
-	}
-	return outcome;
+	node_visit_scan(node_scan_session(session, NULL), release_next, &release);
+	return release.outcome;
 }
 
 Moment

@@ -34,6 +34,12 @@ extern CoordResult node_lock_subtree(Caller *caller, const char *path,
 									 CoordResult (*check)(Caller *caller, const TreeNode *node),
 									 List **paths);
 
+/* read.c */
+extern StoreScan *node_scan_session(int64 session, Snapshot snapshot);
+
+/* Ends the scan. Returns whether it met a node and the visitor wants more. */
+extern bool node_visit_scan(StoreScan *scan, NodeVisitor visit, void *argument);
+
 /* delete.c: both need the node and its parent locked. */
 extern CoordResult delete_prepare(Caller *caller, const TreeNode *node);
 extern void delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion deletion);

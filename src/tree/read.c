@@ -50,9 +50,8 @@ scan_level(const char *top, int depth, const char *after, Snapshot snapshot)
 	return scan;
 }
 
-/* Ends the scan. Returns whether it met a node and the visitor wants more. */
-static bool
-visit_scan(StoreScan *scan, NodeVisitor visit, void *argument)
+bool
+node_visit_scan(StoreScan *scan, NodeVisitor visit, void *argument)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_coord node", ALLOCSET_DEFAULT_SIZES);
@@ -78,8 +77,8 @@ tree_children(const Caller *caller, const char *path, const char *after, TreeNod
 	reader.snapshot = caller->snapshot ? RegisterSnapshot(caller->snapshot) : store_snapshot();
 	result = tree_get(&reader, path, PERMIT_READ, parent);
 	if (result == RESULT_OK && parent->num_children > 0)
-		visit_scan(scan_level(path, parent->depth + 1, after ? after : "", reader.snapshot), visit,
-				   argument);
+		node_visit_scan(scan_level(path, parent->depth + 1, after ? after : "", reader.snapshot),
+						visit, argument);
 	UnregisterSnapshot(reader.snapshot);
 	return result;
 }
@@ -92,15 +91,18 @@ tree_subtree(const Caller *caller, const char *path, NodeVisitor visit, void *ar
 	if (!tree_find(caller, path, &top) || !visit(&top, argument))
 		return;
 	for (int depth = top.depth + 1;
-		 visit_scan(scan_level(path, depth, "", caller->snapshot), visit, argument); depth++)
+		 node_visit_scan(scan_level(path, depth, "", caller->snapshot), visit, argument); depth++)
 		;
+}
+
+StoreScan *
+node_scan_session(int64 session, Snapshot snapshot)
+{
+	return store_scan(&node_table, "node_by_session", &(TreeNode){.session = session}, 1, snapshot);
 }
 
 List *
 tree_ephemerals(const Caller *caller, int64 session)
 {
-	TreeNode owned = {.session = session};
-
-	return store_scan_all(store_scan(&node_table, "node_by_session", &owned, 1, caller->snapshot),
-						  sizeof(TreeNode));
+	return store_scan_all(node_scan_session(session, caller->snapshot), sizeof(TreeNode));
 }

@@ -1,0 +1,23 @@
+"""What a caller can pile up has a limit, and a pile below it stops nobody else."""
+
+from core.support import ephemeral, wait_until_gone
+from harness import wait_until
+
+# Each change of a node logs its ACL, and this one takes a megabyte.
+LARGEST_ACL = """(SELECT array_agg('digest:' || n || repeat('u', 1000) || ':hash:r')
+                  FROM generate_series(1, 1000) n)"""
+
+
+def test_a_session_expires_though_no_one_transaction_could_delete_its_nodes(db, conn):
+    conn.run("SELECT coord.create('/big')")
+    owner = db.connect()
+    session = owner.value("SELECT coord.open_session(NULL, close_on_disconnect => true)")
+    conn.run("SELECT coord.create('/big/' || n, session => %s) FROM generate_series(1, 600) n",
+             session)
+    conn.run(f"SELECT coord.set_acl('/big', {LARGEST_ACL})")
+    owner.close()
+    wait_until(lambda: conn.value("SELECT num_children FROM coord.get('/big')") < 590, "a start")
+    ephemeral(conn, "/small", "100ms")
+    wait_until_gone(conn, "/small")
+    conn.run("SELECT coord.set_acl('/big', '{world:anyone:r}')")
+    wait_until(lambda: not conn.rows("SELECT coord.children('/big')"), "the last node to go")
