@@ -1,11 +1,12 @@
 /*
  * A load generator for any server of ZooKeeper's protocol on the loopback address.
  *
- * Usage: zookeeper_load PORT get|set|mix|create CONNECTIONS IN_FLIGHT SECONDS [NODES]
+ * Usage: zookeeper_load PORT get|set|mix|create|multi CONNECTIONS IN_FLIGHT SECONDS [NODES]
  *
  * Each connection has a session and keeps IN_FLIGHT requests outstanding. get, set and mix (nine
  * gets to one set) pick among NODES nodes of 100 bytes under /load, which are made if missing.
- * create adds sequential nodes under /queue. Prints operations a second. Any reply that is an error
+ * create adds sequential nodes under /queue. multi stores an offset in each of 100 neighbouring
+ * nodes, as one operation. Prints operations a second. Any reply that is an error
  * or is out of order ends the run with a failure.
  */
 #include <arpa/inet.h>
@@ -26,6 +27,8 @@
 #define VALUE_BYTES 100
 #define MAX_IN_FLIGHT 256
 #define BUFFER_BYTES (MAX_IN_FLIGHT * 256)
+#define MULTI_NODES 100
+#define MAX_MULTIS_IN_FLIGHT 8
 #define SILENCE_MS 30000
 
 typedef struct Client
@@ -172,6 +175,31 @@ load_create(Client *client)
 }
 
 static void
+put_multi_header(Opcode opcode)
+{
+	put_int(opcode);
+	put_bytes(&(char){opcode == OP_ERROR}, 1);
+	put_int(-1);
+}
+
+static void
+load_multi(Client *client)
+{
+	long first = random();
+
+	begin_request(client, OP_MULTI);
+	for (long number = first; number < first + MULTI_NODES; number++)
+	{
+		put_multi_header(OP_SET_DATA);
+		put_string(node_path(number % nodes));
+		put_string("12345678");
+		put_int(-1);
+	}
+	put_multi_header(OP_ERROR);
+	end_frame();
+}
+
+static void
 flush(const Client *client)
 {
 	if (output_length > 0 &&
@@ -301,16 +329,17 @@ number_within(const char *text, long max)
 int
 main(int argc, char **argv)
 {
-	static const char *const names[] = {"get", "set", "mix", "create"};
-	static void (*const loads[])(Client *) = {load_get, load_set, load_mix, load_create};
+	static const char *const names[] = {"get", "set", "mix", "create", "multi"};
+	static void (*const loads[])(Client *) = {load_get, load_set, load_mix, load_create,
+											  load_multi};
 	int		load = 0;
 	long	count;
 	Client *clients;
 
-	while (argc >= 6 && load < 4 && strcmp(argv[2], names[load]) != 0)
+	while (argc >= 6 && load < 5 && strcmp(argv[2], names[load]) != 0)
 		load++;
-	if (argc < 6 || load == 4)
-		errx(2, "arguments: PORT get|set|mix|create CONNECTIONS IN_FLIGHT SECONDS [NODES]");
+	if (argc < 6 || load == 5)
+		errx(2, "arguments: PORT get|set|mix|create|multi CONNECTIONS IN_FLIGHT SECONDS [NODES]");
 	count = number_within(argv[3], 10000);
 	nodes = argc > 6 ? number_within(argv[6], INT32_MAX) : 10000;
 	clients = calloc(count, sizeof(Client));
@@ -321,7 +350,9 @@ main(int argc, char **argv)
 	make_nodes(&clients[0]);
 	for (int i = 1; i < count; i++)
 		open_session(&clients[i], number_within(argv[1], UINT16_MAX));
-	printf("%.0f\n", run(clients, count, number_within(argv[4], MAX_IN_FLIGHT),
+	printf("%.0f\n", run(clients, count,
+						 number_within(argv[4], loads[load] == load_multi ? MAX_MULTIS_IN_FLIGHT
+																		  : MAX_IN_FLIGHT),
 						 (double) number_within(argv[5], 3600), loads[load]));
 	for (int i = 0; i < count; i++)
 	{
