@@ -4,6 +4,7 @@
 #include "attach.h"
 #include "base/counter.h"
 #include "base/database.h"
+#include "base/origin.h"
 #include "base/settings.h"
 #include "base/shared.h"
 #include "base/xact.h"
@@ -40,11 +41,14 @@ load(Oid installation)
 	raise_unless_ok(keylock_acquire(&caller, tag, ExclusiveLock));
 	if (my_database->loaded != installation)
 	{
+		bool first_since_start = !OidIsValid(my_database->loaded);
+
 		my_database->installation = installation;
 		history_load();
 		expiry_load();
 		watch_count_stored();
-		my_database->recovering = history_timeline_changed();
+		my_database->recovering =
+			history_timeline_changed() || (first_since_start && origin_is_backup());
 		pg_write_barrier();
 		my_database->loaded = installation;
 		request_all_duties(0);
@@ -85,6 +89,7 @@ attach_new_installation(void)
 	shared_require_preload();
 	history_begin();
 	attach_database();
+	my_database->recovering = false; /* it has no past */
 	xact_defer(&installing, 0);
 }
 
@@ -124,12 +129,13 @@ Moment
 attach_recover(void)
 {
 	static const XactAction recovery = {.after_commit = end_recovery};
+	bool					lossless = setting_lossless_failover && !origin_is_backup();
 
 	if (!my_database->recovering)
 		return MOMENT_NEVER;
-	if (!setting_lossless_failover)
+	if (!lossless)
 		expiry_end_all();
-	history_resume(!setting_lossless_failover);
+	history_resume(!lossless);
 	xact_defer(&recovery, 0);
 	return MOMENT_NEVER;
 }

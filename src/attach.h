@@ -20,7 +20,8 @@ extern void attach_new_installation(void);
 /* For a restore: a stored number has arrived, in a row that the change log knows nothing of. */
 extern void attach_note_restored(int64 number);
 
-/* DUTY_RECOVER: after a promotion, ends what lost WAL may have falsified. */
+/* DUTY_RECOVER: after a promotion or the restore of a base backup, ends what lost WAL may have
+ * falsified. */
 extern Moment attach_recover(void);
 
 #endif

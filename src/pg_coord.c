@@ -4,6 +4,7 @@
 #include "attach.h"
 #include "base/blocker.h"
 #include "base/counter.h"
+#include "base/origin.h"
 #include "base/settings.h"
 #include "base/xact.h"
 #include "fmgr.h"
@@ -31,6 +32,7 @@ _PG_init(void)
 
 	settings_init();
 	counter_init();
+	origin_init();
 	xact_init();
 	blocker_init();
 	sleeper_init();

@@ -40,7 +40,7 @@ typedef struct Database
 	/* Single words, written by one process at a time and read without a lock. */
 	Oid	   installation; /* whose state is loaded, or is being loaded (store_installation) */
 	Oid	   loaded;		 /* the same, once that is done */
-	bool   recovering;	 /* promoted, and DUTY_RECOVER has yet to commit */
+	bool   recovering;	 /* WAL may be lost, and DUTY_RECOVER has yet to commit */
 	Latch *worker;		 /* NULL while there is none */
 	uint32 workers_started;
 	Moment busy_since;			 /* when the worker began its present duty; 0 between duties */
