@@ -46,6 +46,13 @@ extern PGDLLIMPORT WaitEventSet *FeBeWaitSet;
 #define compat_wait_event_new(name) ((void) (name), PG_WAIT_EXTENSION)
 #endif
 
+/* Needs commands/async.h. */
+#if PG_VERSION_NUM >= 170000
+#define compat_notify_queue_bytes() ((int64) max_notify_queue_pages * BLCKSZ)
+#else
+#define compat_notify_queue_bytes() (INT64CONST(1024) * 1024 * BLCKSZ)
+#endif
+
 static inline IndexScanDesc
 compat_index_beginscan(Relation table, Relation index, Snapshot snapshot, int nkeys)
 {

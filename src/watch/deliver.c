@@ -3,6 +3,7 @@
 #include "base/tally.h"
 #include "commands/async.h"
 #include "common/hashfn.h"
+#include "compat.h"
 #include "miscadmin.h"
 #include "session/deadline.h"
 #include "utils/hsearch.h"
@@ -10,7 +11,10 @@
 #include "watch/deliver.h"
 
 /* One transaction's events are sent in one of ours, which holds them all in memory. */
-#define MAX_EVENTS_OF_ROW 1000000
+#define MAX_BYTES_OF_ROUND (INT64CONST(256) * 1024 * 1024)
+
+/* About what a notification takes in the queue, besides a path. */
+#define EVENT_BYTES 200
 
 /* A change that a watch is to hear of, or without a watch a notice. */
 typedef struct Event
@@ -36,6 +40,27 @@ typedef struct Repeats
 	int	   count;
 } Repeats;
 
+static int64 bytes_of_round;
+
+/* A commit that overflowed the NOTIFY queue would fail, and fail again each time it was retried. */
+static int64
+room_of_round(void)
+{
+	return Min(compat_notify_queue_bytes() / 4, MAX_BYTES_OF_ROUND);
+}
+
+void
+deliver_begin_round(void)
+{
+	bytes_of_round = 0;
+}
+
+bool
+deliver_round_is_full(void)
+{
+	return bytes_of_round >= room_of_round() / 8;
+}
+
 static void
 notify(const SessionChannel *channel, const char *payload)
 {
@@ -53,6 +78,7 @@ add_event(Delivery *delivery, Armed *watch, const Record *record)
 
 	*event = (Event){watch, *record};
 	delivery->events = lappend(delivery->events, event);
+	bytes_of_round += EVENT_BYTES + (int64) strlen(record->text);
 }
 
 static void
@@ -68,7 +94,7 @@ match_watch(WatchLink *link, const Record *change, void *argument)
 		!condition_holds(&watch->condition, &delivery->input))
 		return;
 
-	if (list_length(delivery->events) >= MAX_EVENTS_OF_ROW)
+	if (bytes_of_round >= room_of_round())
 	{
 		watch->overrun = true;
 		delivery->overrun = lappend(delivery->overrun, watch);

@@ -11,6 +11,13 @@
  */
 extern int64 deliver_row(int64 position, Records records, bool catching_up);
 
+/*
+ * A round is one transaction of the worker. It ends once it is full, which leaves most of its room
+ * to its last row. Watches whose events do not fit in that are told "overrun".
+ */
+extern void deliver_begin_round(void);
+extern bool deliver_round_is_full(void);
+
 /* Tells a watch that it has missed events. */
 extern void deliver_overrun(const Armed *watch);
 

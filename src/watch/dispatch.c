@@ -105,7 +105,8 @@ dispatch_row(int64 position, Records records, void *argument)
 	arm_added_watches(round, position, records);
 	round->notifications += deliver_row(position, records, false);
 	round->through = position;
-	round->full = ++round->rows == MAX_ROWS || round->notifications >= MAX_NOTIFICATIONS;
+	round->full = ++round->rows == MAX_ROWS || round->notifications >= MAX_NOTIFICATIONS ||
+				  deliver_round_is_full();
 	return !round->full;
 }
 
@@ -171,6 +172,7 @@ dispatch_run(void)
 		return rest_for(RETRY_MS);
 
 	xact_defer(&undo, 0);
+	deliver_begin_round();
 	round.snapshot = store_snapshot();
 	round.through = resume(round.snapshot);
 	changelog_visit(round.through, horizon, round.snapshot, dispatch_row, &round);
