@@ -15,7 +15,8 @@
 #include "watch/interest.h"
 #include "watch/record.h"
 
-#define TRANSACTION_MAX_MB 512
+/* A dump holds the newest row in hexadecimal, and no value can be larger than 1 GB. */
+#define TRANSACTION_MAX_MB 500
 
 /* What a row takes in the table and its index, besides its records. */
 #define ROW_OVERHEAD_BYTES 72

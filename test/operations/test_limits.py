@@ -1,7 +1,7 @@
 """What a caller can pile up has a limit, and a pile below it stops nobody else."""
 
 from core.support import ephemeral, wait_until_gone
-from harness import wait_until
+from harness import raises_sqlstate, wait_until
 
 # Each change of a node logs its ACL, and this one takes a megabyte.
 LARGEST_ACL = """(SELECT array_agg('digest:' || n || repeat('u', 1000) || ':hash:r')
@@ -21,3 +21,10 @@ def test_a_session_expires_though_no_one_transaction_could_delete_its_nodes(db, 
     wait_until_gone(conn, "/small")
     conn.run("SELECT coord.set_acl('/big', '{world:anyone:r}')")
     wait_until(lambda: not conn.rows("SELECT coord.children('/big')"), "the last node to go")
+
+
+def test_the_changes_of_one_transaction_are_limited(conn):
+    conn.run(f"SELECT coord.create('/a'), coord.set_acl('/a', {LARGEST_ACL})")
+    with raises_sqlstate("54000", "500 MB"):
+        conn.run("SELECT coord.set('/a', '') FROM generate_series(1, 600)")
+    assert conn.value("SELECT coord.set('/a', '')") == 1
