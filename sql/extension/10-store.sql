@@ -36,6 +36,10 @@ CREATE FUNCTION coord_store.note_restored() RETURNS trigger
     AS 'MODULE_PATHNAME', 'coord_note_restored' LANGUAGE c;
 COMMENT ON FUNCTION coord_store.note_restored IS 'keeps new numbers above those that a restore brings in the named columns';
 
+CREATE FUNCTION coord_store.ignore_replicated() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'coord_ignore_replicated' LANGUAGE c;
+COMMENT ON FUNCTION coord_store.ignore_replicated IS 'keeps a subscription from changing the table';
+
 CREATE FUNCTION coord_store.install() RETURNS void
     AS 'MODULE_PATHNAME', 'coord_install' LANGUAGE c;
 COMMENT ON FUNCTION coord_store.install IS 'starts the change log of a new installation';

@@ -1,3 +1,18 @@
+-- A publication FOR ALL TABLES cannot leave our tables out. Their rows would collide with the
+-- subscriber's own and stop the whole subscription.
+DO $$
+DECLARE
+    store regclass;
+BEGIN
+    FOR store IN SELECT oid FROM pg_class WHERE relnamespace = 'coord_store'::regnamespace AND relkind = 'r'
+    LOOP
+        EXECUTE format('CREATE TRIGGER replicated BEFORE INSERT OR UPDATE OR DELETE ON %1$s
+                            FOR EACH ROW EXECUTE FUNCTION coord_store.ignore_replicated();
+                        ALTER TABLE %1$s ENABLE REPLICA TRIGGER replicated', store);
+    END LOOP;
+END
+$$;
+
 -- USAGE on schema coord is the one gate. Default privileges must neither close what lies behind
 -- it nor open the tables, so every privilege of the extension's objects is stated here.
 DO $$
@@ -16,7 +31,7 @@ BEGIN
             WHERE relkind IN ('r', 'v')
           UNION ALL
             SELECT 'ROUTINE', oid::regprocedure::text, proacl, proowner,
-                   CASE WHEN proname NOT IN ('install', 'note_restored') THEN 'EXECUTE' END
+                   CASE WHEN proname NOT IN ('install', 'note_restored', 'ignore_replicated') THEN 'EXECUTE' END
             FROM pg_proc JOIN member ON (classid, objid) = ('pg_proc'::regclass, oid)
           UNION ALL
             SELECT 'SCHEMA', nspname, nspacl, nspowner, NULL

@@ -1,14 +1,16 @@
-/* What CREATE EXTENSION and a restore call. */
+/* What CREATE EXTENSION, a restore and a subscription call. */
 #include "postgres.h"
 
 #include "api/door.h"
 #include "attach.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
+#include "replication/logicalworker.h"
 #include "utils/rel.h"
 
 PG_FUNCTION_INFO_V1(coord_install);
 PG_FUNCTION_INFO_V1(coord_note_restored);
+PG_FUNCTION_INFO_V1(coord_ignore_replicated);
 
 /* coord_store.install() */
 Datum
@@ -41,5 +43,24 @@ coord_note_restored(PG_FUNCTION_ARGS)
 
 		attach_note_restored(isnull ? 0 : DatumGetInt64(number));
 	}
+	return PointerGetDatum(NULL);
+}
+
+/* A row trigger before any write. A restore may also run as a replica, and its rows must pass. */
+Datum
+coord_ignore_replicated(PG_FUNCTION_ARGS)
+{
+	static bool		   logged = false;
+	const TriggerData *event = (TriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(event->tg_event))
+		elog(ERROR, "coord_store.ignore_replicated must be fired for each row");
+	if (!IsLogicalWorker())
+		return PointerGetDatum(TRIGGER_FIRED_BY_UPDATE(event->tg_event) ? event->tg_newtuple
+																		: event->tg_trigtuple);
+	if (!logged)
+		ereport(LOG, errmsg("pg_coord ignores the rows that a subscription brings for its tables"),
+				errhint("Copy a tree with pg_dump --data-only --schema=coord_store."));
+	logged = true;
 	return PointerGetDatum(NULL);
 }
