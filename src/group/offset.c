@@ -1,6 +1,7 @@
 /* Committing and resetting offsets. */
 #include "postgres.h"
 
+#include "base/tally.h"
 #include "common/int.h"
 #include "group/group.h"
 #include "group/member.h"
@@ -112,6 +113,7 @@ write_offsets(Caller *caller, const OffsetCommit *commit, int64 group, int64 top
 		offset.metadata = commit->metadata;
 		store_update(&offset_table, &offset);
 	}
+	tally_add(TALLY_OFFSET_COMMITS, commit->offsets.count);
 	return RESULT_OK;
 }
 

@@ -15,7 +15,8 @@ for variable in [name for name in os.environ if name.startswith("PG")]:
 
 def program(name: str) -> str:
     """The path of a program: the private PostgreSQL's, an unpacked package's or the system's."""
-    folders = [BUILD / "bin", BUILD / "debian/usr/sbin", os.environ["PATH"], "/usr/sbin"]
+    folders = [BUILD / "bin", BUILD / "debian/usr/sbin", BUILD / "debian/usr/bin",
+               os.environ["PATH"], "/usr/sbin"]
     path = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if path is None:
         raise FileNotFoundError(f"{name} is missing: is it in test/scripts/packages.txt?")
