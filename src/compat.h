@@ -4,6 +4,7 @@
 
 #include "access/genam.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "storage/proc.h"
 #include "utils/wait_event.h"
 
@@ -63,21 +64,27 @@ compat_index_beginscan(Relation table, Relation index, Snapshot snapshot, int nk
 #endif
 }
 
-/* Updates a row that this transaction has locked. Returns whether it needs new index entries. */
-static inline bool
-compat_tuple_update(Relation table, ItemPointer tid, TupleTableSlot *slot)
+/* Updates a row, after waiting for whoever holds it. */
+static inline TM_Result
+compat_tuple_update(Relation table, ItemPointer tid, TupleTableSlot *slot, bool *needs_entries)
 {
+	TM_FailureData failure;
+	LockTupleMode  mode;
 #if PG_VERSION_NUM >= 160000
 	TU_UpdateIndexes indexes;
-
-	simple_table_tuple_update(table, tid, slot, InvalidSnapshot, &indexes);
-	return indexes == TU_All;
 #else
 	bool indexes;
-
-	simple_table_tuple_update(table, tid, slot, InvalidSnapshot, &indexes);
-	return indexes;
 #endif
+	TM_Result outcome =
+		table_tuple_update(table, tid, slot, GetCurrentCommandId(true), InvalidSnapshot,
+						   InvalidSnapshot, true, &failure, &mode, &indexes);
+
+#if PG_VERSION_NUM >= 160000
+	*needs_entries = indexes == TU_All;
+#else
+	*needs_entries = indexes;
+#endif
+	return outcome;
 }
 
 #endif

@@ -26,6 +26,7 @@ struct StoreScan
 	Snapshot		  snapshot;
 	MemoryContext	  context; /* where it began; a row may be read in a shorter-lived one */
 	TupleTableSlot	 *slot;
+	TupleTableSlot	 *update; /* NULL until store_scan_update */
 	IndexScanDesc	  cursor; /* NULL until the first row */
 	ScanDirection	  direction;
 	int				  nequal;

@@ -47,6 +47,7 @@ begin_scan(const StoreTable *table, const char *index_name, LOCKMODE mode, Snaps
 	scan->snapshot = snapshot ? RegisterSnapshot(snapshot) : store_snapshot();
 	scan->context = CurrentMemoryContext;
 	scan->slot = table_slot_create(heap, NULL);
+	scan->update = NULL;
 	scan->cursor = NULL;
 	scan->direction = ForwardScanDirection;
 	scan->nequal = scan->nkeys = 0;
@@ -75,6 +76,19 @@ store_scan_bound(StoreScan *scan, StrategyNumber strategy, const void *example)
 {
 	Assert(scan->cursor == NULL && scan->nkeys < scan->nequal + 2);
 	add_key(scan, scan->nequal, strategy, example);
+}
+
+void
+store_scan_skip(StoreScan *scan, const void *example)
+{
+	bool isnull;
+
+	Assert(scan->nkeys > scan->nequal);
+	scan->keys[scan->nkeys - 1].sk_argument =
+		row_column(scan->table, RelationGetDescr(scan->heap), example,
+				   scan->index->rd_index->indkey.values[scan->nequal] - 1, &isnull);
+	if (scan->cursor != NULL)
+		index_rescan(scan->cursor, scan->keys, scan->nkeys, NULL, 0);
 }
 
 void
@@ -113,6 +127,8 @@ void
 store_scan_end(StoreScan *scan)
 {
 	ExecDropSingleTupleTableSlot(scan->slot);
+	if (scan->update != NULL)
+		ExecDropSingleTupleTableSlot(scan->update);
 	if (scan->cursor != NULL)
 		index_endscan(scan->cursor);
 	UnregisterSnapshot(scan->snapshot);

@@ -100,6 +100,15 @@ extern void store_scan_backward(StoreScan *scan);
 extern bool store_scan_next(StoreScan *scan, void *row);
 extern void store_scan_end(StoreScan *scan);
 
+/* Starts again, with the latest bound taken from this example. */
+extern void store_scan_skip(StoreScan *scan, const void *example);
+
+/*
+ * Locks and updates in one step a row that the scan has read, for half the WAL. Waits without bound
+ * for whoever holds it. Returns false, having done nothing, if it has changed since the scan began.
+ */
+extern bool store_scan_update(StoreScan *scan, void *row);
+
 /* Reads the first row, if there is one, and ends the scan. */
 extern bool store_scan_first(StoreScan *scan, void *row);
 

@@ -83,6 +83,19 @@ end_write(Relation heap)
 	CommandCounterIncrement();
 }
 
+/* Returns false if the row is no longer the newest version. */
+static bool
+update_row(Relation heap, RowId *row, TupleTableSlot *slot)
+{
+	bool needs_entries;
+
+	if (compat_tuple_update(heap, row, slot, &needs_entries) != TM_Ok)
+		return false;
+	if (needs_entries)
+		insert_index_entries(heap, slot, false);
+	return true;
+}
+
 static void
 write_row(const StoreTable *table, void *row, bool is_new_row)
 {
@@ -99,8 +112,8 @@ write_row(const StoreTable *table, void *row, bool is_new_row)
 	{
 		Relation primary_key = catalog_open_index(heap, table->primary_key);
 
-		if (compat_tuple_update(heap, (RowId *) row, slot))
-			insert_index_entries(heap, slot, false);
+		if (!update_row(heap, row, slot))
+			elog(ERROR, "a row of coord_store.%s changed after it was read", table->name);
 		shortcut_remember(heap, primary_key, slot);
 		index_close(primary_key, NoLock);
 	}
@@ -119,6 +132,26 @@ void
 store_update(const StoreTable *table, void *row)
 {
 	write_row(table, row, false);
+}
+
+bool
+store_scan_update(StoreScan *scan, void *row)
+{
+	if (scan->update == NULL)
+	{
+		MemoryContext outer = MemoryContextSwitchTo(scan->context);
+
+		table_close(begin_write(scan->table), NoLock);
+		scan->update = MakeSingleTupleTableSlot(RelationGetDescr(scan->heap), &TTSOpsVirtual);
+		MemoryContextSwitchTo(outer);
+	}
+	ExecClearTuple(scan->update);
+	row_to_slot(scan->table, row, scan->update);
+	if (!update_row(scan->heap, row, scan->update))
+		return false;
+	*(RowId *) row = scan->update->tts_tid;
+	CommandCounterIncrement();
+	return true;
 }
 
 void
