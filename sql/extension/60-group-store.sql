@@ -64,9 +64,11 @@ CREATE TABLE coord_store.member (
     vacant_until      timestamptz,
     revoke_timeout_ms integer     NOT NULL,
     load              integer     NOT NULL,
+    owed              integer     NOT NULL,
     instance          text COLLATE "C"
 ) USING heap WITH (fillfactor = 80);
 CREATE INDEX member_by_load ON coord_store.member (subscription, load, id);
+CREATE INDEX member_by_owed ON coord_store.member (subscription, owed, id);
 CREATE INDEX member_by_session ON coord_store.member (session, group_id) WHERE session IS NOT NULL;
 CREATE INDEX member_by_instance ON coord_store.member (instance, group_id) WHERE instance IS NOT NULL;
 CREATE INDEX member_by_vacant_until ON coord_store.member (vacant_until) WHERE vacant_until IS NOT NULL;
@@ -79,6 +81,7 @@ CREATE TABLE coord_store.claim (
     epoch     bigint  NOT NULL,
     revoke_by timestamptz,
     partition integer NOT NULL,
+    pooled    boolean NOT NULL,
     PRIMARY KEY (group_id, topic, partition)
 ) USING heap;
 CREATE INDEX claim_by_owner ON coord_store.claim (owner, topic, partition);

@@ -64,5 +64,5 @@ JOIN coord_store.topic t ON t.id = c.topic
 JOIN coord_store.member owner ON owner.id = c.owner
 LEFT JOIN coord_store.member successor ON successor.id = c.target AND c.target <> c.owner
 WHERE coord_store.may_read(g.owner);
-COMMENT ON VIEW coord.assignments IS 'who has each partition of each group, and who gets it next';
+COMMENT ON VIEW coord.assignments IS 'who has each partition of each group, and who gets it next if that is decided';
 

@@ -4,8 +4,10 @@
  *	 no claim	-> owned		somebody subscribes
  *	 owned		-> revoking		its target is no longer its owner
  *	 revoking	-> owned		its owner is its target again, and keeps the epoch;
- *								or its owner lets go, and the target gets a new epoch
+ *								or its owner lets go, and its successor gets a new epoch
  *	 revoking	-> no claim		its owner lets go, and nobody subscribes
+ *
+ * The successor is the target or, for a pooled claim, any member that is owed a partition.
  */
 #include "postgres.h"
 
@@ -24,6 +26,7 @@ set_target(Rebalance *rebalance, Claim *claim, Participant *target)
 		participant_changed(rebalance, former);
 	}
 	claim->target = target ? target->id : 0;
+	claim->pooled = false;
 	if (target != NULL)
 	{
 		target->member.load++;
@@ -51,7 +54,16 @@ claim_grant(Rebalance *rebalance, Claim *claim, Participant *owner)
 void
 claim_hand_over(Rebalance *rebalance, Claim *claim)
 {
-	participant_reassigned(rebalance, participant_get(rebalance, claim->owner));
+	Participant *owner = participant_get(rebalance, claim->owner);
+
+	participant_reassigned(rebalance, owner);
+	if (claim->pooled)
+	{
+		Participant *creditor = participant_creditor(rebalance, owner->member.subscription);
+
+		participant_owe(rebalance, creditor, -1);
+		set_target(rebalance, claim, creditor);
+	}
 	if (claim->target == 0)
 		store_delete(&claim_table, claim);
 	else
@@ -61,20 +73,19 @@ claim_hand_over(Rebalance *rebalance, Claim *claim)
 	}
 }
 
-void
-claim_retarget(Rebalance *rebalance, Claim *claim, Participant *target)
+/* Whether it may be at work on its partitions. */
+static bool
+is_present(const Participant *owner)
 {
-	Participant *owner = participant_get(rebalance, claim->owner);
-	bool		 revoking = target != owner;
+	return !owner->departed && owner->member.session != 0;
+}
 
-	set_target(rebalance, claim, target);
-	if (owner->departed || owner->member.session == 0)
-	{
-		claim_hand_over(rebalance, claim);
-		return;
-	}
+/* A change from one successor to another is no news to the owner, and gives it no more time. */
+static void
+update_revocation(Rebalance *rebalance, Claim *claim, Participant *owner)
+{
+	bool revoking = claim->target != claim->owner;
 
-	/* A change from one successor to another is no news to the owner, and gives it no more time. */
 	if (revoking != (claim->revoke_by != 0))
 	{
 		claim->revoke_by =
@@ -82,6 +93,34 @@ claim_retarget(Rebalance *rebalance, Claim *claim, Participant *target)
 		participant_reassigned(rebalance, owner);
 	}
 	store_update(&claim_table, claim);
+}
+
+void
+claim_retarget(Rebalance *rebalance, Claim *claim, Participant *target)
+{
+	Participant *owner = participant_get(rebalance, claim->owner);
+
+	set_target(rebalance, claim, target);
+	if (is_present(owner))
+		update_revocation(rebalance, claim, owner);
+	else
+		claim_hand_over(rebalance, claim);
+}
+
+void
+claim_pool(Rebalance *rebalance, Claim *claim, Participant *creditor)
+{
+	Participant *owner = participant_get(rebalance, claim->owner);
+
+	if (!is_present(owner))
+	{
+		claim_retarget(rebalance, claim, creditor);
+		return;
+	}
+	set_target(rebalance, claim, NULL);
+	claim->pooled = true;
+	participant_owe(rebalance, creditor, 1);
+	update_revocation(rebalance, claim, owner);
 }
 
 void

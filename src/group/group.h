@@ -6,7 +6,7 @@
  *
  * Invariants:
  * - A partition has at most one claim in a group, so never two owners.
- * - Between rebalances the targets are what the group's assignor would leave as they are.
+ * - Between rebalances the members' loads are what the group's assignor would leave as they are.
  * - A group's census, subscriptions, members and claims change only under its exclusive lock.
  * - A member's commit takes no lock on the group. It holds the member's fence, shared, and the rows
  *	 of its offsets. Whoever takes a partition from a member that has a session first gets the

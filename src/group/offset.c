@@ -95,22 +95,64 @@ check_move(const OffsetCommit *commit, const PartitionEntry *entry, int64 stored
 	return RESULT_OK;
 }
 
+/* Changes the row in memory, if the commit allows. */
+static CoordResult
+move_offset(const OffsetCommit *commit, const PartitionEntry *entry, TimestampTz now,
+			GroupOffset *offset)
+{
+	RETURN_UNLESS_OK(check_move(commit, entry, offset->next_offset));
+	offset->next_offset = entry->offset;
+	offset->committed_at = now;
+	offset->metadata = commit->metadata;
+	return RESULT_OK;
+}
+
+/*
+ * Writes offsets in one walk along the index, up to the first that another transaction has changed
+ * meanwhile or that seems wrong. Returns how many it wrote.
+ */
+static int
+write_uncontested(const OffsetCommit *commit, GroupOffset offset, TimestampTz now)
+{
+	StoreScan *scan = store_scan(&offset_table, NULL, &offset, 2, NULL);
+	int		   written = 0;
+
+	store_scan_bound(scan, BTGreaterEqualStrategyNumber, &offset);
+	for (; written < commit->offsets.count; written++)
+	{
+		const PartitionEntry *entry = &commit->offsets.entries[written];
+
+		if (written == 0 || entry->partition != offset.partition + 1)
+		{
+			offset.partition = (int32) entry->partition;
+			store_scan_skip(scan, &offset);
+		}
+		if (!store_scan_next(scan, &offset) || offset.partition != entry->partition ||
+			move_offset(commit, entry, now, &offset) != RESULT_OK ||
+			!store_scan_update(scan, &offset))
+			break;
+	}
+	store_scan_end(scan);
+	return written;
+}
+
 static CoordResult
 write_offsets(Caller *caller, const OffsetCommit *commit, int64 group, int64 topic)
 {
+	GroupOffset offset = {.group = group, .topic = topic};
 	TimestampTz now = GetCurrentTimestamp();
+	int			written = 0;
 
-	for (int i = 0; i < commit->offsets.count; i++)
+	/* A scan passes every version that this transaction left; a lookup of one row does not. */
+	if (commit->offsets.count > 1 && caller->patience_ms == PATIENCE_UNBOUNDED)
+		written = write_uncontested(commit, offset, now);
+	for (; written < commit->offsets.count; written++)
 	{
-		const PartitionEntry *entry = &commit->offsets.entries[i];
-		GroupOffset			  offset = {
-					  .group = group, .topic = topic, .partition = (int32) entry->partition};
+		const PartitionEntry *entry = &commit->offsets.entries[written];
 
+		offset.partition = (int32) entry->partition;
 		RETURN_UNLESS_OK(store_lock(caller, &offset_table, &offset, LockTupleNoKeyExclusive));
-		RETURN_UNLESS_OK(check_move(commit, entry, offset.next_offset));
-		offset.next_offset = entry->offset;
-		offset.committed_at = now;
-		offset.metadata = commit->metadata;
+		RETURN_UNLESS_OK(move_offset(commit, entry, now, &offset));
 		store_update(&offset_table, &offset);
 	}
 	tally_add(TALLY_OFFSET_COMMITS, commit->offsets.count);

@@ -66,8 +66,12 @@ enrol_members(GroupPlan *plan, const TopicSubscription *subscription)
 	list_sort(cohort, compare_members);
 	foreach (cell, cohort)
 	{
-		((Participant *) lfirst(cell))->position = list_length(plan->members);
-		plan->members = lappend(plan->members, lfirst(cell));
+		Participant *participant = lfirst(cell);
+
+		/* Every claim is about to get a target of its own. */
+		participant_owe(plan->rebalance, participant, -participant->member.owed);
+		participant->position = list_length(plan->members);
+		plan->members = lappend(plan->members, participant);
 	}
 	return list_length(cohort);
 }
@@ -140,13 +144,15 @@ draw_up_roster(GroupPlan *plan)
 	plan->roster.cohorts = cohorts;
 }
 
-/* Where the assignor should think a partition is: with its target, or else with its owner. */
+/* Where the assignor should think a partition is: with its owner if its target has gone. */
 static int
 previous_position(Rebalance *rebalance, const Claim *claim)
 {
 	int position = claim->target ? participant_get(rebalance, claim->target)->position : NOBODY;
 
-	return position != NOBODY ? position : participant_get(rebalance, claim->owner)->position;
+	if (position != NOBODY || claim->pooled)
+		return position;
+	return participant_get(rebalance, claim->owner)->position;
 }
 
 /* Those of topics to which nobody subscribes are dealt with at once. */
@@ -169,7 +175,7 @@ load_claims(GroupPlan *plan)
 			plan->claims[partition] = claim;
 			plan->member_of[partition] = previous_position(plan->rebalance, &claim);
 		}
-		else if (claim.target != 0)
+		else if (claim.target != 0 || claim.pooled)
 			claim_retarget(plan->rebalance, &claim, NULL);
 	}
 	store_scan_end(scan);

@@ -69,6 +69,36 @@ participant_reassigned(Rebalance *rebalance, Participant *participant)
 	participant->member.generation = rebalance->number;
 }
 
+void
+participant_owe(Rebalance *rebalance, Participant *participant, int change)
+{
+	participant->member.owed += change;
+	participant->member.load += change;
+	if (change != 0)
+		participant_changed(rebalance, participant);
+}
+
+Participant *
+participant_creditor(Rebalance *rebalance, int64 subscription)
+{
+	Member member = {.subscription = subscription, .owed = 1};
+
+	if (rebalance->creditors == NULL)
+	{
+		rebalance->creditors = store_scan(&member_table, "member_by_owed", &member, 1, NULL);
+		store_scan_bound(rebalance->creditors, BTGreaterEqualStrategyNumber, &member);
+		store_scan_backward(rebalance->creditors);
+	}
+	while (rebalance->creditor == NULL || rebalance->creditor->member.owed == 0)
+	{
+		if (!store_scan_next(rebalance->creditors, &member))
+			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("no member is owed a partition that is pooled"));
+		rebalance->creditor = participant_adopt(rebalance, &member);
+	}
+	return rebalance->creditor;
+}
+
 TimestampTz
 rebalance_deadline(Rebalance *rebalance, int64 ms)
 {
@@ -110,6 +140,8 @@ rebalance_finish(Rebalance *rebalance)
 	char	 *notice = NULL;
 	ListCell *cell;
 
+	if (rebalance->creditors != NULL)
+		store_scan_end(rebalance->creditors);
 	foreach (cell, rebalance->changed)
 	{
 		Participant *participant = lfirst(cell);

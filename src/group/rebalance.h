@@ -32,7 +32,9 @@ typedef struct Rebalance
 	TimestampTz	  now;
 	TimestampTz	  first_deadline; /* of those set here, or 0 */
 	HTAB		 *participants;
-	List		 *changed; /* Participants */
+	List		 *changed;	 /* Participants */
+	StoreScan	 *creditors; /* members that are owed partitions; NULL until one is needed */
+	Participant	 *creditor;	 /* the latest of them */
 	MemoryContext outer_context;
 } Rebalance;
 
@@ -47,6 +49,12 @@ extern Participant *participant_adopt(Rebalance *rebalance, const Member *member
 extern void participant_changed(Rebalance *rebalance, Participant *participant);
 extern void participant_reassigned(Rebalance *rebalance, Participant *participant);
 
+/* Changes what it is owed, and its load with that. */
+extern void participant_owe(Rebalance *rebalance, Participant *participant, int change);
+
+/* A member of the subscription that has been owed a partition since before this rebalance. */
+extern Participant *participant_creditor(Rebalance *rebalance, int64 subscription);
+
 /* Returns the time that far from now, and has the worker look at the group then. */
 extern TimestampTz rebalance_deadline(Rebalance *rebalance, int64 ms);
 
@@ -58,7 +66,13 @@ extern void claim_grant(Rebalance *rebalance, Claim *claim, Participant *owner);
 /* target may be NULL. An owner that has a session is asked to let go; any other loses it now. */
 extern void claim_retarget(Rebalance *rebalance, Claim *claim, Participant *target);
 
-/* Gives a partition to its target with a new epoch, or ends the claim if it has none. */
+/*
+ * Takes it from its target for the creditor. While its owner has yet to let go, the claim is only
+ * pooled and the creditor owed one, so that later joins can share the debt without writing claims.
+ */
+extern void claim_pool(Rebalance *rebalance, Claim *claim, Participant *creditor);
+
+/* Gives a partition to its successor with a new epoch, or ends the claim if it has none. */
 extern void claim_hand_over(Rebalance *rebalance, Claim *claim);
 
 extern void claims_drop_topic(Rebalance *rebalance, int64 topic);

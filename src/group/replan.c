@@ -4,10 +4,13 @@
  * When all members have the same subscription and the uniform assignor, their loads differ by at
  * most one. If n partitions must move, only the n fullest members can have to give, or the n
  * emptiest to take, so evening out those few evens out the group.
+ *
+ * In such a group it does not matter who gets which partition, so those on their way are pooled.
+ * Its members are always owed as many as are pooled.
  */
 #include "postgres.h"
 
-#include "group/rebalance.h"
+#include "group/member.h"
 
 typedef struct Handful
 {
@@ -69,6 +72,23 @@ scan_targeted_at(const Participant *member)
 	return store_scan(&claim_table, "claim_by_target", &(Claim){.target = member->id}, 1, NULL);
 }
 
+static void
+give(Rebalance *rebalance, Participant *giver, int count, Participant *newcomer)
+{
+	int		   debt = Min(count, giver->member.owed);
+	StoreScan *scan;
+	Claim	   claim;
+
+	participant_owe(rebalance, giver, -debt);
+	participant_owe(rebalance, newcomer, debt);
+	if (debt == count)
+		return;
+	scan = scan_targeted_at(giver);
+	for (int given = debt; given < count && store_scan_next(scan, &claim); given++)
+		claim_pool(rebalance, &claim, newcomer);
+	store_scan_end(scan);
+}
+
 void
 plan_arrival(Rebalance *rebalance, Participant *newcomer)
 {
@@ -88,14 +108,46 @@ plan_arrival(Rebalance *rebalance, Participant *newcomer)
 
 	for (int i = 0; i < givers.count; i++)
 		if (givers.surpluses[i] > 0)
-		{
-			StoreScan *scan = scan_targeted_at(givers.members[i]);
-			Claim	   claim;
+			give(rebalance, givers.members[i], givers.surpluses[i], newcomer);
+}
 
-			while (givers.surpluses[i]-- > 0 && store_scan_next(scan, &claim))
-				claim_retarget(rebalance, &claim, newcomer);
-			store_scan_end(scan);
+/* Lets a member keep up to "most" of the partitions that it was to pool. Returns how many. */
+static int
+keep_pooled(Rebalance *rebalance, Participant *owner, int most)
+{
+	StoreScan *scan = member_scan_all_claims(owner->id, NULL);
+	Claim	   claim;
+	int		   kept = 0;
+
+	while (kept < most && store_scan_next(scan, &claim))
+		if (claim.pooled)
+		{
+			claim_retarget(rebalance, &claim, owner);
+			kept++;
 		}
+	store_scan_end(scan);
+	return kept;
+}
+
+/* Passes on what the departed member was owed, first to those who can pay themselves. */
+static void
+pass_on_debt(Rebalance *rebalance, Handful *takers, int debt)
+{
+	for (int i = 0; i < takers->count && debt > 0; i++)
+	{
+		int kept = keep_pooled(rebalance, takers->members[i], Min(debt, -takers->surpluses[i]));
+
+		takers->surpluses[i] += kept;
+		debt -= kept;
+	}
+	for (int i = 0; i < takers->count && debt > 0; i++)
+	{
+		int share = Min(debt, -takers->surpluses[i]);
+
+		participant_owe(rebalance, takers->members[i], share);
+		takers->surpluses[i] += share;
+		debt -= share;
+	}
 }
 
 void
@@ -117,6 +169,7 @@ plan_departure(Rebalance *rebalance, Participant *departed)
 	takers = gather(rebalance, departed, Min(departed->member.load, census->members),
 					census->partitions / (census->members + 1), false);
 	even_out(&takers, departed->member.load);
+	pass_on_debt(rebalance, &takers, departed->member.owed);
 	orphans = store_scan_all(scan_targeted_at(departed), sizeof(Claim));
 
 	/* What has not left its owner yet stays there, if the owner has room. */

@@ -43,13 +43,14 @@ static const size_t member_columns[] = {
 	offsetof(Member, subscription), offsetof(Member, session),
 	offsetof(Member, generation),	offsetof(Member, joined_at),
 	offsetof(Member, vacant_until), offsetof(Member, revoke_timeout_ms),
-	offsetof(Member, load),			offsetof(Member, instance),
+	offsetof(Member, load),			offsetof(Member, owed),
+	offsetof(Member, instance),
 };
 
 static const size_t claim_columns[] = {
-	offsetof(Claim, group),		offsetof(Claim, topic), offsetof(Claim, owner),
-	offsetof(Claim, target),	offsetof(Claim, epoch), offsetof(Claim, revoke_by),
-	offsetof(Claim, partition),
+	offsetof(Claim, group),		offsetof(Claim, topic),	 offsetof(Claim, owner),
+	offsetof(Claim, target),	offsetof(Claim, epoch),	 offsetof(Claim, revoke_by),
+	offsetof(Claim, partition), offsetof(Claim, pooled),
 };
 
 const StoreTable topic_table = STORE_TABLE("topic", topic_columns);

@@ -84,7 +84,8 @@ typedef struct Member
 	TimestampTz joined_at;
 	TimestampTz vacant_until;
 	int32		revoke_timeout_ms;
-	int32		load; /* how many claims have it as their target */
+	int32		load; /* the claims that have it as their target, and what it is owed */
+	int32		owed; /* how many pooled claims it will get */
 	const char *instance;
 } Member;
 
@@ -95,10 +96,11 @@ typedef struct Claim
 	int64		group;
 	int64		topic;
 	int64		owner;	/* a member */
-	int64		target; /* a member, or 0 if none subscribes any more */
+	int64		target; /* a member; 0 if it is pooled, or if none subscribes any more */
 	int64		epoch;
 	TimestampTz revoke_by; /* 0 unless it is revoking */
 	int32		partition;
+	bool		pooled; /* it goes to any member that is owed one */
 } Claim;
 
 extern const StoreTable topic_table;
