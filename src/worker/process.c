@@ -9,6 +9,7 @@
 #include "postmaster/interrupt.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timeout.h"
 #include "worker/process.h"
@@ -97,6 +98,22 @@ process_commit(void)
 	pgstat_report_activity(STATE_IDLE, NULL);
 	if (statistics_due == MOMENT_NEVER)
 		statistics_due = clock_after_ms(STATISTICS_INTERVAL_MS);
+}
+
+int
+process_recover(int quiet_sqlstate)
+{
+	int sqlstate = geterrcode();
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	HOLD_INTERRUPTS();
+	if (sqlstate != quiet_sqlstate)
+		EmitErrorReport();
+	AbortOutOfAnyTransaction();
+	FlushErrorState();
+	RESUME_INTERRUPTS();
+	pgstat_report_activity(STATE_IDLE, NULL);
+	return sqlstate;
 }
 
 long

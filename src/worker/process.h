@@ -27,6 +27,12 @@ extern bool process_check_signals(void);
 extern void process_begin(const char *activity);
 extern void process_commit(void);
 
+/*
+ * In PG_CATCH: rolls back, and returns the error's SQLSTATE. Logs the error unless it has the one
+ * given, so that a failure that repeats is logged once.
+ */
+extern int process_recover(int quiet_sqlstate);
+
 /* Hands table statistics to autovacuum. Returns ms until it should be called again, or -1. */
 extern long process_report_statistics(void);
 

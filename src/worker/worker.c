@@ -54,23 +54,6 @@ worker_activity(Duty duty)
 	return duties[duty].activity;
 }
 
-/* A failure that repeats is logged once. */
-static void
-recover_from_failure(Duty duty)
-{
-	MemoryContextSwitchTo(TopMemoryContext);
-	HOLD_INTERRUPTS();
-	if (my_database->failures[duty] != geterrcode())
-		EmitErrorReport();
-	my_database->failures[duty] = geterrcode();
-	AbortOutOfAnyTransaction();
-	FlushErrorState();
-	RESUME_INTERRUPTS();
-	pgstat_report_activity(STATE_IDLE, NULL);
-	duties[duty].retry_at = clock_after_ms(RETRY_MS);
-	duty_request(duty, duties[duty].retry_at);
-}
-
 static void
 run_duty(Duty duty)
 {
@@ -91,7 +74,9 @@ run_duty(Duty duty)
 	}
 	PG_CATCH();
 	{
-		recover_from_failure(duty);
+		my_database->failures[duty] = process_recover(my_database->failures[duty]);
+		duties[duty].retry_at = clock_after_ms(RETRY_MS);
+		duty_request(duty, duties[duty].retry_at);
 	}
 	PG_END_TRY();
 	my_database->busy_since = 0;
