@@ -235,6 +235,15 @@ deadline_disconnect(void)
 	duty_request(DUTY_EXPIRE, MOMENT_AT_ONCE);
 }
 
+/* The moment by which the deadline is judged. */
+static Moment
+time_for(const Deadline *deadline, Moment now)
+{
+	if (OidIsValid(deadline->owner) || my_database->attended == 0)
+		return now;
+	return Min(now, my_database->attended + (int64) STALL_MS * 1000);
+}
+
 int
 deadline_take_due(int64 *ids, int max, Moment *next)
 {
@@ -253,7 +262,7 @@ deadline_take_due(int64 *ids, int max, Moment *next)
 		if (!is_ours(entry))
 			continue;
 		SpinLockAcquire(&entry->mutex);
-		if (deadline->state == SESSION_LIVE && deadline->at <= now)
+		if (deadline->state == SESSION_LIVE && deadline->at <= time_for(deadline, now))
 			deadline->state = SESSION_EXPIRING;
 		if (deadline->state == SESSION_EXPIRING)
 			ids[count++] = entry->key.session;
@@ -287,7 +296,7 @@ deadline_forget(Oid database, Oid installation)
 
 /* Nobody gets more than a heartbeat would give now. */
 static void
-give_back(int64 stalled_us, Moment now)
+give_back(int64 stalled_us, Moment now, bool attended_only)
 {
 	HASH_SEQ_STATUS scan;
 	Entry		   *entry;
@@ -297,6 +306,8 @@ give_back(int64 stalled_us, Moment now)
 	{
 		Deadline *deadline = &entry->deadline;
 
+		if (attended_only && (!is_ours(entry) || OidIsValid(deadline->owner)))
+			continue;
 		if (deadline->state == SESSION_LIVE && deadline->at != MOMENT_NEVER)
 			deadline->at =
 				Min(deadline->at + stalled_us, now + (int64) deadline->timeout_ms * 1000);
@@ -320,10 +331,25 @@ deadline_tick(void)
 	/* The tick moves only after the deadlines, so that nobody expires a session in between. */
 	LWLockAcquire(table_lock, LW_EXCLUSIVE);
 	now = clock_now();
-	give_back(now - (Moment) pg_atomic_read_u64(last_tick), now);
+	give_back(now - (Moment) pg_atomic_read_u64(last_tick), now, false);
 	pg_atomic_write_u64(last_tick, now);
 	LWLockRelease(table_lock);
 	return now;
+}
+
+void
+deadline_attend(void)
+{
+	Moment now = clock_now();
+	Moment last = my_database->attended;
+
+	if (last != 0 && now - last > (int64) STALL_MS * 1000)
+	{
+		LWLockAcquire(table_lock, LW_EXCLUSIVE);
+		give_back(now - last, now, true);
+		LWLockRelease(table_lock);
+	}
+	my_database->attended = now;
 }
 
 long

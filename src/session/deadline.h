@@ -68,6 +68,12 @@ extern void deadline_forget(Oid database, Oid installation);
  */
 extern Moment deadline_tick(void);
 
+/*
+ * Sessions without an owner are renewed by one process on behalf of their clients. It calls this
+ * every DEADLINE_TICK_MS. For those sessions time stands still while it is late, or is restarting.
+ */
+extern void deadline_attend(void);
+
 /* The sessions of the whole server. */
 extern long deadline_count(void);
 
