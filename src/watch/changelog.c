@@ -241,6 +241,17 @@ changelog_committing_since(void)
 	return since;
 }
 
+int64
+changelog_last_drawn(void)
+{
+	int64 last_drawn;
+
+	SpinLockAcquire(&my_database->mutex);
+	last_drawn = my_database->last_drawn;
+	SpinLockRelease(&my_database->mutex);
+	return last_drawn;
+}
+
 StoreScan *
 changelog_scan(int64 after, int64 through, Snapshot snapshot)
 {

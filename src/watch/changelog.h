@@ -93,6 +93,9 @@ extern int64 changelog_horizon(void);
 /* When the commit that holds the horizon began; MOMENT_NEVER if there is none. */
 extern Moment changelog_committing_since(void);
 
+/* The highest position drawn. No snapshot taken earlier sees a row above it. */
+extern int64 changelog_last_drawn(void);
+
 /* Gives the LogRows in (after, through] that the snapshot sees, lowest first. */
 extern StoreScan *changelog_scan(int64 after, int64 through, Snapshot snapshot);
 

@@ -75,11 +75,7 @@ CoordResult
 history_check(int64 position, Snapshot snapshot)
 {
 	int64 start = history_start(snapshot);
-	int64 last_drawn;
-
-	SpinLockAcquire(&my_database->mutex);
-	last_drawn = my_database->last_drawn;
-	SpinLockRelease(&my_database->mutex);
+	int64 last_drawn = changelog_last_drawn();
 
 	if (position < start)
 		return fail(RESULT_POSITION_LOST, "position %lld is before the change log's start at %lld",
