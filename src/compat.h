@@ -54,6 +54,13 @@ extern PGDLLIMPORT WaitEventSet *FeBeWaitSet;
 #define compat_notify_queue_bytes() (INT64CONST(1024) * 1024 * BLCKSZ)
 #endif
 
+/* A set that lasts as long as the process. */
+#if PG_VERSION_NUM >= 170000
+#define compat_lasting_wait_event_set(size) CreateWaitEventSet(NULL, size)
+#else
+#define compat_lasting_wait_event_set(size) CreateWaitEventSet(TopMemoryContext, size)
+#endif
+
 static inline IndexScanDesc
 compat_index_beginscan(Relation table, Relation index, Snapshot snapshot, int nkeys)
 {

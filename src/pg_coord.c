@@ -18,6 +18,7 @@
 #include "watch/watch.h"
 #include "worker/process.h"
 #include "worker/worker.h"
+#include "zookeeper/zookeeper.h"
 
 PG_MODULE_MAGIC;
 
@@ -43,6 +44,7 @@ _PG_init(void)
 	process_init();
 	launcher_init();
 	recipe_init();
+	zookeeper_init();
 
 	session_register_holding(HOLDING_MEMBERSHIPS, members_release_session);
 	session_register_holding(HOLDING_NODES, tree_release_session);

@@ -23,9 +23,12 @@ CREATE VIEW coord.sessions WITH (security_barrier) AS
 SELECT s.id AS session, s.name, s.owner::regrole AS owner,
        s.timeout_ms * interval '1 ms' AS timeout, coord_store.expires_in(s.id) AS expires_in,
        (SELECT count(*) FROM coord_store.node n WHERE n.session = s.id) AS nodes,
-       (SELECT count(*) FROM coord_store.watch w WHERE w.session = s.id) AS watches,
+       (SELECT count(*) FROM coord_store.watch w WHERE w.session = s.id)
+           + coalesce(z.watches, 0) AS watches,
        s.pid, s.opened_at
 FROM coord_store.session s
+LEFT JOIN (SELECT session, count(*) AS watches FROM coord_store.zookeeper_watches() GROUP BY session) z
+    ON z.session = s.id
 WHERE coord_store.may_use(s.owner)
   AND NOT EXISTS (SELECT FROM coord_store.tombstone t WHERE t.session = s.id);
 COMMENT ON VIEW coord.sessions IS 'the live sessions that the current role may use; one with a pid ends with that connection';

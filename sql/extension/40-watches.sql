@@ -29,7 +29,9 @@ SELECT w.id AS watch, w.session, s.name AS session_name, w.path, w.recursive,
              FROM unnest('{created,changed,deleted,children}'::text[]) WITH ORDINALITY AS e (event, n)
              WHERE w.events & (1 << (n::integer - 1)) <> 0) AS events,
        w.condition, w.once
-FROM coord_store.watch w
+FROM (SELECT id, session, path, recursive, events, condition, once FROM coord_store.watch
+      UNION ALL
+      SELECT NULL, session, path, recursive, events, NULL, once FROM coord_store.zookeeper_watches()) w
 JOIN coord.sessions s ON s.session = w.session;
 COMMENT ON VIEW coord.watches IS 'the watches of the sessions that the current role may use';
 

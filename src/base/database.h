@@ -48,7 +48,7 @@ typedef struct Database
 	int64  dispatched;			 /* watches have been told of everything up to this position */
 	Moment dispatch_rests_until;
 	uint8  interest[INTEREST_BYTES]; /* see watch/interest.c */
-	Moment attended;   /* see deadline_attend; 0 while nobody attends */
+	Moment attended;				 /* see deadline_attend; 0 while nobody attends */
 
 	pg_atomic_uint64 due[DUTY_COUNT]; /* Moments */
 	pg_atomic_uint64 watches;		  /* stored, or added by a transaction that is still open */

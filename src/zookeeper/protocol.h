@@ -9,6 +9,7 @@
 #define PASSWORD_BYTES 16
 
 #define XID_EVENT (-1)
+#define XID_PING (-2)
 
 #define STATE_CONNECTED 3
 
@@ -48,24 +49,25 @@ typedef enum Opcode
 
 typedef enum Status
 {
-	STATUS_OK = 0,
-	STATUS_RUNTIME_INCONSISTENCY = -2,
-	STATUS_UNIMPLEMENTED = -6,
-	STATUS_BAD_ARGUMENTS = -8,
-	STATUS_NO_NODE = -101,
-	STATUS_NO_AUTH = -102,
-	STATUS_BAD_VERSION = -103,
-	STATUS_NO_CHILDREN_FOR_EPHEMERALS = -108,
-	STATUS_NODE_EXISTS = -110,
-	STATUS_NOT_EMPTY = -111,
-	STATUS_SESSION_EXPIRED = -112,
-	STATUS_INVALID_ACL = -114,
-	STATUS_AUTH_FAILED = -115,
-	STATUS_NO_WATCHER = -121,
-	STATUS_RECONFIG_DISABLED = -123,
+	ZK_OK = 0,
+	ZK_RUNTIME_INCONSISTENCY = -2,
+	ZK_UNIMPLEMENTED = -6,
+	ZK_BAD_ARGUMENTS = -8,
+	ZK_NO_NODE = -101,
+	ZK_NO_AUTH = -102,
+	ZK_BAD_VERSION = -103,
+	ZK_NO_CHILDREN_FOR_EPHEMERALS = -108,
+	ZK_NODE_EXISTS = -110,
+	ZK_NOT_EMPTY = -111,
+	ZK_SESSION_EXPIRED = -112,
+	ZK_INVALID_ACL = -114,
+	ZK_AUTH_FAILED = -115,
+	ZK_NO_WATCHER = -121,
+	ZK_RECONFIG_DISABLED = -123,
 
-	/* Ours, and never sent: the request is to be tried again. */
-	STATUS_WOULD_BLOCK = 1
+	/* Ours, and never sent. */
+	ZK_WOULD_BLOCK = 1, /* the request is to be tried again */
+	ZK_HANG_UP = 2		/* it gets no reply, and its connection is closed */
 } Status;
 
 typedef enum CreateMode

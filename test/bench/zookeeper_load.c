@@ -226,7 +226,7 @@ receive(Client *client, Status tolerated)
 		const char *reply = client->input + at + FRAME_PREFIX_BYTES;
 		int32_t		status = int_at(reply + 12);
 
-		if (int_at(reply) != ++client->answered || (status != STATUS_OK && status != tolerated))
+		if (int_at(reply) != ++client->answered || (status != ZK_OK && status != tolerated))
 			errx(1, "request %d got reply %d with status %d", client->answered, int_at(reply),
 				 status);
 		at += FRAME_PREFIX_BYTES + int_at(client->input + at);
@@ -277,9 +277,9 @@ make_nodes(Client *client)
 	{
 		put_create(client, node_path(number), CREATE_PERSISTENT);
 		if (client->sent - client->answered == MAX_IN_FLIGHT)
-			finish(client, STATUS_NODE_EXISTS);
+			finish(client, ZK_NODE_EXISTS);
 	}
-	finish(client, STATUS_NODE_EXISTS);
+	finish(client, ZK_NODE_EXISTS);
 }
 
 static double
@@ -307,7 +307,7 @@ run(Client *clients, long count, long in_flight, double seconds, void (*load)(Cl
 		{
 			Client *client = events[i].data.ptr;
 
-			for (int replies = receive(client, STATUS_OK); replies > 0; replies--, operations++)
+			for (int replies = receive(client, ZK_OK); replies > 0; replies--, operations++)
 				load(client);
 			flush(client);
 		}
@@ -358,7 +358,7 @@ main(int argc, char **argv)
 	{
 		begin_request(&clients[i], OP_CLOSE_SESSION);
 		end_frame();
-		finish(&clients[i], STATUS_OK);
+		finish(&clients[i], ZK_OK);
 	}
 	free(clients);
 	return 0;

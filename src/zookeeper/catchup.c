@@ -1,0 +1,195 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "watch/history.h"
+#include "zookeeper/catchup.h"
+#include "zookeeper/encode.h"
+#include "zookeeper/reserved.h"
+#include "zookeeper/translate.h"
+#include "zookeeper/watches.h"
+
+/* Everyone waits while the log is read, and after a restart everyone reconnects at once. */
+#define REPLAY_MAX_RECORDS 200000
+
+/* A watch that the client says it has. */
+typedef struct Claim
+{
+	WatchLink	link;
+	const char *path;
+	WatchKind	kind;
+	bool		fired;	  /* it fires once, and has */
+	bool		readable; /* the node, if there is one */
+} Claim;
+
+typedef struct Catchup
+{
+	Connection *connection;
+	int64		since;
+	List	   *claims; /* that the nodes did not settle */
+	WatchIndex *index;	/* of those */
+	int			unfired;
+	bool		matched; /* by the change in hand */
+} Catchup;
+
+static void
+send_event(const Catchup *catchup, RecordKind kind, const char *path)
+{
+	if (catchup->connection->phase != PHASE_OPEN)
+		return;
+	encode_event(connection_output(catchup->connection), translate_event(kind), path);
+	connection_charge(catchup->connection);
+}
+
+static bool
+is_lasting(WatchKind kind)
+{
+	return (KIND_BIT(kind) & KINDS_LASTING) != 0;
+}
+
+static RecordKind
+usual_event(WatchKind kind)
+{
+	return kind == WATCH_CHILDREN ? RECORD_CHILDREN : RECORD_CHANGED;
+}
+
+/* Whether the node, or its absence, shows that a watch which fires once has missed something. */
+static bool
+shows_change(const TreeNode *node, WatchKind kind, int64 since, RecordKind *event)
+{
+	if (kind == WATCH_EXISTENCE)
+	{
+		*event = RECORD_CREATED;
+		return node != NULL;
+	}
+	*event = node ? usual_event(kind) : RECORD_DELETED;
+	return !node || (kind == WATCH_CHILDREN ? node->children_rev : node->modified_rev) > since;
+}
+
+static void
+examine(Catchup *catchup, const char *path, WatchKind kind, MemoryContext scratch)
+{
+	const Caller *caller = &catchup->connection->caller;
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	TreeNode	  node;
+	bool		  exists = reserved_find(caller, path, &node);
+	bool		  readable = !exists || acl_permits(node.acl, caller, PERMIT_READ);
+	RecordKind	  event;
+	Claim		 *claim;
+
+	MemoryContextSwitchTo(outer);
+	if (!is_lasting(kind) && shows_change(exists ? &node : NULL, kind, catchup->since, &event))
+	{
+		if (readable)
+			send_event(catchup, event, path);
+	}
+	else
+	{
+		claim = palloc(sizeof(Claim));
+		*claim = (Claim){.path = path, .kind = kind, .readable = readable};
+		watch_index_add(catchup->index, &claim->link, path, kind == WATCH_RECURSIVE);
+		catchup->claims = lappend(catchup->claims, claim);
+		catchup->unfired++;
+	}
+	MemoryContextReset(scratch);
+}
+
+static void
+match_claim(WatchLink *link, const Record *change, void *argument)
+{
+	Catchup *catchup = argument;
+	Claim	*claim = dlist_container(Claim, link.node, &link->node);
+
+	if (!(KIND_BIT(claim->kind) & watches_fired_by(change->kind)))
+		return;
+
+	catchup->matched = true;
+	if (!is_lasting(claim->kind))
+	{
+		claim->fired = true;
+		catchup->unfired--;
+		watch_index_remove(catchup->index, link);
+	}
+}
+
+/* Returns false if it gave up. */
+static bool
+replay(Catchup *catchup, MemoryContext scratch)
+{
+	const Caller *caller = &catchup->connection->caller;
+	StoreScan	 *scan;
+	LogRow		  row;
+	int64		  replayed = 0;
+	MemoryContext outer;
+
+	if (history_check(catchup->since, caller->snapshot) != RESULT_OK)
+		return false;
+	scan = changelog_scan(catchup->since, PG_INT64_MAX, caller->snapshot);
+	outer = MemoryContextSwitchTo(scratch);
+	while (catchup->unfired > 0 && replayed <= REPLAY_MAX_RECORDS && store_scan_next(scan, &row))
+	{
+		Records records = changelog_records(&row);
+		Record	record;
+
+		CHECK_FOR_INTERRUPTS();
+		while (++replayed <= REPLAY_MAX_RECORDS && changelog_next_record(&records, &record))
+		{
+			catchup->matched = false;
+			if (record_is_change(&record))
+				watch_index_match(catchup->index, &record, match_claim, catchup);
+			if (catchup->matched && acl_permits(record.acl, caller, PERMIT_READ))
+				send_event(catchup, record.kind, record.text);
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(outer);
+	store_scan_end(scan);
+	return replayed <= REPLAY_MAX_RECORDS;
+}
+
+/* A node that is still missing needs no such warning: whoever reads it again finds nothing new. */
+static void
+assume_change(const Catchup *catchup, Claim *claim)
+{
+	if (claim->fired || claim->kind == WATCH_EXISTENCE)
+		return;
+	if (claim->readable)
+		send_event(catchup, usual_event(claim->kind), claim->path);
+	claim->fired = !is_lasting(claim->kind);
+}
+
+void
+catchup_run(Connection *connection, const Request *request)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "catch-up", ALLOCSET_DEFAULT_SIZES);
+	Catchup	  catchup = {connection, request->last_zxid};
+	bool	  complete;
+	ListCell *cell;
+
+	catchup.index = watch_index_create(CurrentMemoryContext);
+	for (WatchKind kind = 0; kind < WATCH_KINDS; kind++)
+	{
+		Items paths = request->watches[kind];
+		Bytes bytes;
+
+		while (decode_next_path(&paths, &bytes))
+		{
+			const char *path = translate_path(bytes, false);
+
+			if (path != NULL)
+				examine(&catchup, path, kind, scratch);
+		}
+	}
+
+	complete = catchup.unfired == 0 || replay(&catchup, scratch);
+	foreach (cell, catchup.claims)
+	{
+		Claim *claim = lfirst(cell);
+
+		if (!complete)
+			assume_change(&catchup, claim);
+		if (!claim->fired)
+			watches_arm(connection, claim->path, claim->kind);
+	}
+}

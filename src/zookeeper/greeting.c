@@ -1,0 +1,223 @@
+#include "postgres.h"
+
+#include "base/counter.h"
+#include "common/base64.h"
+#include "common/cryptohash.h"
+#include "common/sha1.h"
+#include "session/session.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "zookeeper/encode.h"
+#include "zookeeper/greeting.h"
+#include "zookeeper/translate.h"
+#include "zookeeper/zookeeper.h"
+
+/* A connection's ids travel with each of its runs, and are compared with each ACL entry. */
+#define MAX_DIGESTS 100
+#define USER_MAX_BYTES 256
+
+typedef struct Attachment
+{
+	int64		session;
+	Connection *connection;
+} Attachment;
+
+static HTAB *
+attachments(void)
+{
+	static HTAB *table;
+
+	if (table == NULL)
+		table = hash_create("sessions of connections", 256,
+							&(HASHCTL){.keysize = sizeof(int64), .entrysize = sizeof(Attachment)},
+							HASH_ELEM | HASH_BLOBS);
+	return table;
+}
+
+static void
+answer_handshake(Connection *connection, const Grant *grant, int32 timeout_ms)
+{
+	Handshake granted;
+
+	decode_handshake(connection_request(connection), &granted);
+	granted.timeout_ms = timeout_ms;
+	granted.session = grant->session;
+	granted.password = (Bytes){grant->password, PASSWORD_BYTES};
+	encode_welcome(connection_output(connection), &granted);
+	connection_finish_request(connection);
+}
+
+void
+greeting_welcome(Connection *connection, const Grant *grant)
+{
+	bool		found;
+	Attachment *attachment = hash_search(attachments(), &grant->session, HASH_ENTER, &found);
+
+	if (found)
+		connection_close(attachment->connection, NULL);
+	attachment->connection = connection;
+	connection->session = grant->session;
+	connection->phase = PHASE_OPEN;
+	connection->heard_at = clock_now();
+	answer_handshake(connection, grant, connection->timeout_ms);
+}
+
+void
+greeting_forget(Connection *connection)
+{
+	Attachment *attachment = hash_search(attachments(), &connection->session, HASH_FIND, NULL);
+
+	if (attachment != NULL && attachment->connection == connection)
+		hash_search(attachments(), &connection->session, HASH_REMOVE, NULL);
+}
+
+/* Such a client has seen a state that we do not have, so it had better try another server. */
+static bool
+refuse_if_ahead(Connection *connection, const Handshake *handshake)
+{
+	if (handshake->last_zxid <= 0 || handshake->last_zxid < counter_next())
+		return false;
+	connection_close(connection, "it has seen a higher zxid than this server's");
+	return true;
+}
+
+void
+greeting_ask_for_session(Connection *connection, const Handshake *handshake)
+{
+	if (refuse_if_ahead(connection, handshake))
+		return;
+	connection->timeout_ms = Min(Max(handshake->timeout_ms, setting_zookeeper_min_timeout_ms),
+								 setting_zookeeper_max_timeout_ms);
+	connection_set_turn(connection, TURN_QUEUED);
+}
+
+/* Takes the same time wherever the two differ. */
+static bool
+is_password_of(const Session *session, Bytes password)
+{
+	const char *expected = translate_password(session);
+	int			difference = 0;
+
+	if (password.length != PASSWORD_BYTES)
+		return false;
+	for (int i = 0; i < PASSWORD_BYTES; i++)
+		difference |= expected[i] ^ password.start[i];
+	return difference == 0;
+}
+
+void
+greeting_resume(Connection *connection, const Handshake *handshake)
+{
+	Session		session;
+	Grant		grant = {0};
+	CoordResult result = RESULT_SESSION_EXPIRED;
+
+	if (refuse_if_ahead(connection, handshake))
+		return;
+	if (session_find(handshake->session, &session) && !OidIsValid(session.owner) &&
+		is_password_of(&session, handshake->password))
+		result = session_renew(&connection->caller, session.id);
+
+	if (result == RESULT_WOULD_BLOCK)
+		connection_park(connection);
+	else if (result != RESULT_OK)
+	{
+		answer_handshake(connection, &grant, 0);
+		connection_close_after_output(connection, NULL);
+	}
+	else
+	{
+		grant.session = session.id;
+		memcpy(grant.password, handshake->password.start, PASSWORD_BYTES);
+		connection->timeout_ms = session.timeout_ms;
+		connection->zxid = handshake->last_zxid;
+		connection->resuming = true;
+		greeting_welcome(connection, &grant);
+	}
+}
+
+void
+greeting_renew(Connection *connection)
+{
+	if (connection->phase != PHASE_OPEN)
+		return;
+	connection->heard_at = clock_now();
+
+	/* The session may be over because the running batch has closed it, and then a reply is due. */
+	if (session_renew(&connection->caller, connection->session) != RESULT_OK &&
+		connection->turn != TURN_WRITER)
+		connection_close(connection, NULL);
+}
+
+/* user:base64(SHA1(user:password)); NULL if the user's name will not do. */
+static char *
+digest_of(Bytes credentials)
+{
+	const char *colon = memchr(credentials.start, ':', credentials.length);
+	Bytes		user = {credentials.start, colon ? colon - credentials.start : credentials.length};
+	const char *name = user.length <= USER_MAX_BYTES ? translate_text(user) : NULL;
+	uint8		hash[SHA1_DIGEST_LENGTH];
+	char		encoded[2 * SHA1_DIGEST_LENGTH] = {0};
+	pg_cryptohash_ctx *context;
+
+	if (name == NULL)
+		return NULL;
+	context = pg_cryptohash_create(PG_SHA1);
+	if (pg_cryptohash_init(context) < 0 ||
+		pg_cryptohash_update(context, (const uint8 *) credentials.start, credentials.length) < 0 ||
+		pg_cryptohash_final(context, hash, sizeof(hash)) < 0)
+		elog(ERROR, "could not compute a SHA-1 hash: %s", pg_cryptohash_error(context));
+	pg_cryptohash_free(context);
+	pg_b64_encode((void *) hash, sizeof(hash), encoded, sizeof(encoded));
+	return psprintf("%s:%s", name, encoded);
+}
+
+static bool
+bytes_equal(Bytes bytes, const char *string)
+{
+	return bytes.length == strlen(string) && memcmp(bytes.start, string, bytes.length) == 0;
+}
+
+Status
+greeting_authenticate(Connection *connection, const Request *request)
+{
+	Caller		 *caller = &connection->caller;
+	const char	 *digest;
+	ListCell	 *known;
+	MemoryContext outer;
+
+	if (bytes_equal(request->scheme, "ip"))
+		return ZK_OK;
+	digest = bytes_equal(request->scheme, "digest") ? digest_of(request->data) : NULL;
+	if (digest == NULL)
+		return ZK_AUTH_FAILED;
+	foreach (known, caller->digests)
+		if (strcmp(lfirst(known), digest) == 0)
+			return ZK_OK;
+	if (list_length(caller->digests) == MAX_DIGESTS)
+		return ZK_AUTH_FAILED;
+
+	outer = MemoryContextSwitchTo(connection_context);
+	caller->digests = lappend(caller->digests, pstrdup(digest));
+	connection->kept_bytes += GetMemoryChunkSpace(llast(caller->digests));
+	MemoryContextSwitchTo(outer);
+	return ZK_OK;
+}
+
+Status
+greeting_identities(const Connection *connection, StringInfo out)
+{
+	ListCell *cell;
+
+	pq_sendint32(out, 1 + list_length(connection->caller.digests));
+	encode_string(out, "ip");
+	encode_string(out, translate_host(&connection->address));
+	foreach (cell, connection->caller.digests)
+	{
+		const char *digest = lfirst(cell);
+
+		encode_string(out, "digest");
+		encode_bytes(out, (Bytes){digest, strcspn(digest, ":")});
+	}
+	return ZK_OK;
+}

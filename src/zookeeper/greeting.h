@@ -1,0 +1,31 @@
+/*
+ * Which session a connection has, and who its client has proven to be.
+ *
+ * Invariants:
+ * - A session has at most one open connection.
+ * - Only a session that came through this door can be resumed, and only with its password.
+ */
+#ifndef COORD_GREETING_H
+#define COORD_GREETING_H
+
+#include "zookeeper/connection.h"
+#include "zookeeper/writer.h"
+
+/* Resumes a session, which needs a transaction, or leaves the connection queued for a new one. */
+extern void greeting_resume(Connection *connection, const Handshake *handshake);
+extern void greeting_ask_for_session(Connection *connection, const Handshake *handshake);
+
+/* Answers the handshake. */
+extern void greeting_welcome(Connection *connection, const Grant *grant);
+
+/* The client was heard from. Closes the connection if its session is over. */
+extern void greeting_renew(Connection *connection);
+
+/* Before the connection is freed. */
+extern void greeting_forget(Connection *connection);
+
+/* The requests auth and whoAmI. */
+extern Status greeting_authenticate(Connection *connection, const Request *request);
+extern Status greeting_identities(const Connection *connection, StringInfo out);
+
+#endif

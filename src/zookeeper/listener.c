@@ -1,0 +1,209 @@
+/*
+ * The listener's loop. A round reads every socket that has something, delivers what has committed,
+ * serves the requests, hands the writes to the writer, and only then sends: once for each socket.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "session/deadline.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "worker/process.h"
+#include "zookeeper/acceptor.h"
+#include "zookeeper/batch.h"
+#include "zookeeper/feed.h"
+#include "zookeeper/greeting.h"
+#include "zookeeper/poller.h"
+#include "zookeeper/reply.h"
+#include "zookeeper/report.h"
+#include "zookeeper/serve.h"
+#include "zookeeper/startup.h"
+#include "zookeeper/watches.h"
+#include "zookeeper/zookeeper.h"
+
+/* For a client to send its handshake, or to read its last reply. */
+#define COURTESY_MS 10000
+
+/* A table that someone has locked, as VACUUM FULL does, is tried this long and this often. */
+#define TABLE_LOCK_TIMEOUT "10ms"
+#define TABLE_RETRY_MS 100
+
+#define TICKS_PER_SECOND (1000 / DEADLINE_TICK_MS)
+
+PGDLLEXPORT void coord_listener_main(Datum unused);
+
+static MemoryContext round_context;
+
+static void
+on_socket(void *owner, uint32 events)
+{
+	Connection *connection = owner;
+
+	if (connection == NULL)
+	{
+		acceptor_accept();
+		return;
+	}
+	if (connection->phase != PHASE_CLOSED && (events & POLL_READABLE))
+	{
+		if (connection_receive(connection))
+			greeting_renew(connection);
+	}
+	else if (events & POLL_BROKEN)
+		connection_close(connection, NULL);
+	if (events & POLL_WRITABLE)
+		connection_settle(connection);
+}
+
+static void
+look_after(Connection *connection, Moment now)
+{
+	int64 silent_ms = (now - connection->heard_at) / 1000;
+	bool  waits_for_us = connection->turn != TURN_IDLE;
+
+	if (connection->phase != PHASE_OPEN)
+	{
+		if (silent_ms > COURTESY_MS && !waits_for_us)
+			connection_close(connection, connection->session ? NULL : "it sent no handshake");
+		return;
+	}
+
+	/* We have stopped reading, so we cannot tell whether it pings. */
+	if (waits_for_us && connection_input_is_full(connection))
+		greeting_renew(connection);
+	else if (silent_ms > connection->timeout_ms &&
+			 session_check_alive(&connection->caller, connection->session) != RESULT_OK)
+		connection_close(connection, NULL);
+
+	if (waits_for_us && connection->stuck && !connection_output_is_full(connection))
+		reply_to_waiting_pings(connection);
+	connection->stuck = waits_for_us;
+}
+
+static void
+tick(void)
+{
+	static int ticks;
+	Moment	   now = clock_now();
+	dlist_iter iter;
+
+	deadline_attend();
+	acceptor_resume();
+	dlist_foreach (iter, &all_connections)
+		look_after(dlist_container(Connection, all_link, iter.cur), now);
+	if (++ticks == TICKS_PER_SECOND)
+	{
+		ticks = 0;
+		report_discard();
+		pgstat_report_stat(true);
+		feed_open(); /* notices a dropped extension */
+	}
+}
+
+static void
+serve_round(bool ticking, bool latched)
+{
+	Connection *connection;
+
+	while ((connection = connection_first(TURN_SNAPSHOT)) != NULL)
+		connection_set_turn(connection, TURN_READY);
+	if (ticking)
+		tick();
+	feed_deliver(latched);
+	serve_ready();
+	feed_close();
+}
+
+/* An error costs the connection that was being served, unless a locked table is to blame. */
+static void
+recover(void)
+{
+	Connection *connection = serve_abandon();
+	bool		locked = process_recover(ERRCODE_LOCK_NOT_AVAILABLE) == ERRCODE_LOCK_NOT_AVAILABLE;
+
+	MemoryContextSwitchTo(round_context);
+	feed_abandon(locked ? clock_after_ms(TABLE_RETRY_MS) : MOMENT_AT_ONCE);
+	if (locked)
+		return;
+	if (connection == NULL)
+		proc_exit(1); /* events may have been lost: clients must reconnect and catch up */
+	connection_close(connection, "its request has failed");
+}
+
+static void
+free_dead_connections(void)
+{
+	Connection *connection;
+
+	while ((connection = connection_first(TURN_DEAD)) != NULL)
+	{
+		watches_forget(connection);
+		greeting_forget(connection);
+		connection_free(connection);
+	}
+}
+
+static void
+run_round(void)
+{
+	static Moment next_tick;
+	static Moment next_retry;
+	bool		  latched;
+	bool		  ticking;
+
+	latched = poller_wait(
+		connection_first(TURN_READY) ? MOMENT_AT_ONCE : Min(next_tick, next_retry), on_socket);
+	process_check_signals();
+	startup_yield_if_wanted();
+	connection_unpark_due();
+	ticking = clock_now() >= next_tick;
+	if (ticking)
+		next_tick = clock_after_ms(DEADLINE_TICK_MS);
+
+	PG_TRY();
+	{
+		serve_round(ticking, latched);
+	}
+	PG_CATCH();
+	{
+		recover();
+	}
+	PG_END_TRY();
+
+	batch_submit();
+	connection_settle_all();
+	free_dead_connections();
+	if (latched)
+		report_if_asked();
+	next_retry = connection_unpark_due();
+	MemoryContextReset(round_context);
+}
+
+static void
+sign_off(int code, Datum unused)
+{
+	wire_shared->listener = NULL;
+}
+
+void
+coord_listener_main(Datum unused)
+{
+	process_start();
+	poller_start();
+	connection_context =
+		AllocSetContextCreate(TopMemoryContext, "ZooKeeper clients", ALLOCSET_DEFAULT_SIZES);
+	round_context = AllocSetContextCreate(TopMemoryContext, "round", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(round_context);
+
+	startup_run();
+	SetConfigOption("lock_timeout", TABLE_LOCK_TIMEOUT, PGC_SUSET, PGC_S_OVERRIDE);
+	pgstat_report_activity(STATE_IDLE, "serving ZooKeeper clients");
+	watches_start();
+	feed_start();
+	on_shmem_exit(sign_off, 0);
+	wire_shared->listener = MyLatch;
+	for (;;)
+		run_round();
+}

@@ -1,0 +1,204 @@
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "port/pg_bitutils.h"
+#include "zookeeper/encode.h"
+#include "zookeeper/translate.h"
+#include "zookeeper/watches.h"
+
+/* A watch's share of the two hash tables, and of the allocator's overhead. */
+#define WATCH_OVERHEAD_BYTES 200
+
+typedef struct WatchKey
+{
+	const Connection *connection;
+	const char		 *path; /* the index's copy */
+	bool			  recursive;
+} WatchKey;
+
+typedef struct WatchSlot
+{
+	WatchKey   key;
+	WireWatch *watch;
+	uint32	   hash;
+	char	   status;
+} WatchSlot;
+
+static uint32
+key_hash(WatchKey key)
+{
+	return hash_combine(murmurhash32((uint32) (uintptr_t) key.connection + key.recursive),
+						hash_bytes((const unsigned char *) key.path, (int) strlen(key.path)));
+}
+
+static bool
+key_equal(WatchKey a, WatchKey b)
+{
+	return a.connection == b.connection && a.recursive == b.recursive &&
+		   strcmp(a.path, b.path) == 0;
+}
+
+#define SH_PREFIX armed
+#define SH_ELEMENT_TYPE WatchSlot
+#define SH_KEY_TYPE WatchKey
+#define SH_KEY key
+#define SH_HASH_KEY(table, k) key_hash(k)
+#define SH_EQUAL(table, a, b) key_equal(a, b)
+#define SH_GET_HASH(table, at) ((at)->hash)
+#define SH_STORE_HASH
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+static armed_hash *by_owner;
+static WatchIndex *by_path;
+static int64	   count;
+static uint64	   event_serial;
+
+void
+watches_start(void)
+{
+	by_owner = armed_create(connection_context, 256, NULL);
+	by_path = watch_index_create(connection_context);
+}
+
+int64
+watches_count(void)
+{
+	return count;
+}
+
+static size_t
+footprint(const char *path)
+{
+	return sizeof(WireWatch) + WATCH_OVERHEAD_BYTES + strlen(path);
+}
+
+void
+watches_arm(Connection *connection, const char *path, WatchKind kind)
+{
+	WatchKey   key = {connection, path, kind == WATCH_RECURSIVE};
+	int		   bit = KIND_BIT(kind == WATCH_EXISTENCE ? WATCH_DATA : kind);
+	WatchSlot *slot = armed_lookup(by_owner, key);
+	bool	   found;
+
+	if (slot == NULL)
+	{
+		WireWatch *watch = MemoryContextAllocZero(connection_context, sizeof(WireWatch));
+
+		watch->connection = connection;
+		watch_index_add(by_path, &watch->link, path, key.recursive);
+		dlist_push_tail(&connection->watches, &watch->sibling);
+		connection->kept_bytes += footprint(path);
+		key.path = watch_link_path(&watch->link);
+		slot = armed_insert(by_owner, key, &found);
+		slot->watch = watch;
+	}
+	count += !(slot->watch->kinds & bit);
+	slot->watch->kinds |= bit;
+}
+
+static void
+disarm(WireWatch *watch, int kinds)
+{
+	const char *path = watch_link_path(&watch->link);
+
+	count -= pg_popcount32(watch->kinds & kinds);
+	watch->kinds &= ~kinds;
+	if (watch->kinds != 0)
+		return;
+	watch->connection->kept_bytes -= footprint(path);
+	armed_delete(by_owner, (WatchKey){watch->connection, path, watch->link.recursive});
+	watch_index_remove(by_path, &watch->link);
+	dlist_delete(&watch->sibling);
+	pfree(watch);
+}
+
+void
+watches_forget(Connection *connection)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify (iter, &connection->watches)
+		disarm(dlist_container(WireWatch, sibling, iter.cur), ~0);
+}
+
+Status
+watches_add(Connection *connection, const Request *request, StringInfo out)
+{
+	const char *path = translate_path(request->path, false);
+
+	if (path == NULL || (request->mode != ADD_PERSISTENT && request->mode != ADD_RECURSIVE))
+		return ZK_BAD_ARGUMENTS;
+	watches_arm(connection, path,
+				request->mode == ADD_RECURSIVE ? WATCH_RECURSIVE : WATCH_PERSISTENT);
+	pq_sendint32(out, ZK_OK);
+	return ZK_OK;
+}
+
+Status
+watches_check(Connection *connection, const Request *request, bool remove)
+{
+	static const int kinds_of[] = {
+		[WATCHER_CHILDREN] = KIND_BIT(WATCH_CHILDREN),
+		[WATCHER_DATA] = KIND_BIT(WATCH_DATA),
+		[WATCHER_ANY] = ~0,
+		[WATCHER_PERSISTENT] = KIND_BIT(WATCH_PERSISTENT),
+		[WATCHER_RECURSIVE] = KIND_BIT(WATCH_RECURSIVE),
+	};
+	const char *path = translate_path(request->path, false);
+	Status		status = ZK_NO_WATCHER;
+
+	if (request->mode < WATCHER_CHILDREN || request->mode > WATCHER_RECURSIVE)
+		return ZK_BAD_ARGUMENTS;
+	for (int recursive = 0; path != NULL && recursive <= 1; recursive++)
+	{
+		WatchSlot *slot = armed_lookup(by_owner, (WatchKey){connection, path, recursive});
+
+		if (slot == NULL || !(slot->watch->kinds & kinds_of[request->mode]))
+			continue;
+		status = ZK_OK;
+		if (remove)
+			disarm(slot->watch, kinds_of[request->mode]);
+	}
+	return status;
+}
+
+int
+watches_fired_by(RecordKind change)
+{
+	int kinds = KINDS_LASTING;
+
+	if (change != RECORD_CHILDREN)
+		kinds |= KIND_BIT(WATCH_DATA) | KIND_BIT(WATCH_EXISTENCE);
+	if (change == RECORD_CHILDREN || change == RECORD_DELETED)
+		kinds |= KIND_BIT(WATCH_CHILDREN);
+	return kinds;
+}
+
+static void
+fire_watch(WatchLink *link, const Record *change, void *unused)
+{
+	WireWatch  *watch = dlist_container(WireWatch, link.node, &link->node);
+	Connection *connection = watch->connection;
+	int			fired = watch->kinds & watches_fired_by(change->kind);
+
+	if (fired == 0)
+		return;
+	if (connection->phase == PHASE_OPEN && connection->last_event != event_serial &&
+		acl_permits(change->acl, &connection->caller, PERMIT_READ))
+	{
+		encode_event(connection_output(connection), translate_event(change->kind), change->text);
+		connection->last_event = event_serial;
+		connection_charge(connection);
+	}
+	disarm(watch, fired & ~KINDS_LASTING);
+}
+
+void
+watches_fire(const Record *change)
+{
+	event_serial++;
+	watch_index_match(by_path, change, fire_watch, NULL);
+}

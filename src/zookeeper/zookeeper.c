@@ -1,0 +1,79 @@
+/* The wire door's settings and shared memory. */
+#include "postgres.h"
+
+#include "base/shared.h"
+#include "miscadmin.h"
+#include "session/session.h"
+#include "storage/shmem.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "worker/process.h"
+#include "zookeeper/zookeeper.h"
+
+WireShared *wire_shared;
+
+int	  setting_zookeeper_port;
+char *setting_zookeeper_listen_addresses;
+char *setting_zookeeper_database;
+int	  setting_zookeeper_min_timeout_ms;
+int	  setting_zookeeper_max_timeout_ms;
+int	  setting_zookeeper_client_memory_kb;
+
+static Size
+wire_shared_size(void)
+{
+	return sizeof(WireShared);
+}
+
+static void
+wire_shared_attach(const char *name)
+{
+	bool found;
+
+	wire_shared = ShmemInitStruct(name, wire_shared_size(), &found);
+	if (found)
+		return;
+	*wire_shared = (WireShared){0};
+	SpinLockInit(&wire_shared->mutex);
+}
+
+static void
+define_settings(void)
+{
+	DefineCustomIntVariable("coord.zookeeper_port", "TCP port that serves ZooKeeper's protocol.",
+							"0 turns it off.", &setting_zookeeper_port, 0, 0, PG_UINT16_MAX,
+							PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomStringVariable("coord.zookeeper_listen_addresses",
+							   "Host names or addresses on which ZooKeeper's protocol is served.",
+							   "* stands for all.", &setting_zookeeper_listen_addresses,
+							   "localhost", PGC_POSTMASTER, GUC_LIST_INPUT, NULL, NULL, NULL);
+	DefineCustomStringVariable(
+		"coord.zookeeper_database", "Database whose tree ZooKeeper clients see.", NULL,
+		&setting_zookeeper_database, "postgres", PGC_POSTMASTER, GUC_IS_NAME, NULL, NULL, NULL);
+	DefineCustomIntVariable("coord.zookeeper_min_session_timeout",
+							"Shortest session timeout that a ZooKeeper client is given.", NULL,
+							&setting_zookeeper_min_timeout_ms, 4000, SESSION_MIN_TIMEOUT_MS,
+							SESSION_MAX_TIMEOUT_MS, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable("coord.zookeeper_max_session_timeout",
+							"Longest session timeout that a ZooKeeper client is given.", NULL,
+							&setting_zookeeper_max_timeout_ms, 40000, SESSION_MIN_TIMEOUT_MS,
+							SESSION_MAX_TIMEOUT_MS, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable("coord.zookeeper_client_memory",
+							"Memory for the buffers and watches of all ZooKeeper clients.",
+							"Beyond it, the connection that uses most is closed.",
+							&setting_zookeeper_client_memory_kb, 256 * 1024, 4 * 1024,
+							MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+}
+
+void
+zookeeper_init(void)
+{
+	static const SharedArea area = {"pg_coord zookeeper", wire_shared_size, wire_shared_attach};
+	BackgroundWorker		listener = process_describe("pg_coord listener", "coord_listener_main");
+
+	define_settings();
+	shared_register(&area);
+	listener.bgw_restart_time = 1;
+	if (setting_zookeeper_port != 0 && !IsBinaryUpgrade)
+		RegisterBackgroundWorker(&listener);
+}

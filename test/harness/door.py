@@ -1,0 +1,95 @@
+"""A server's ZooKeeper port."""
+
+import os
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Iterator
+
+from .client import Client
+from .cluster import Cluster
+from .process import free_port
+from .waiting import wait_until
+from .wire import Wire, ask, handshake
+
+# In a process of its own, since select() here would choke on so many descriptors.
+IDLE_CLIENTS = """
+    import resource, socket, sys
+    _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    connections = []
+    for _ in range(min(int(sys.argv[2]), limit - 500)):
+        connections.append(socket.create_connection(("127.0.0.1", int(sys.argv[1]))))
+        connections[-1].sendall(bytes.fromhex(sys.argv[3]))
+    assert all(len(connection.recv(100)) == 41 for connection in connections)
+    print(len(connections))
+    input()
+"""
+
+
+def door_settings() -> dict[str, Any]:
+    """Settings that open the port for the database postgres."""
+    return {"coord.zookeeper_port": free_port(), "coord.zookeeper_listen_addresses": "127.0.0.1"}
+
+
+class Door:
+    """The port of a cluster that was given door_settings()."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.db = cluster.database(str(cluster.settings.get("coord.zookeeper_database", "postgres")))
+        self.port = int(str(cluster.settings["coord.zookeeper_port"]))
+        self.address = f"127.0.0.1:{self.port}"
+
+    def install(self) -> "Door":
+        with self.db.connect() as connection:
+            connection.run("CREATE EXTENSION IF NOT EXISTS pg_coord")
+        self.wait_until_open()
+        return self
+
+    def is_open(self) -> bool:
+        try:
+            return "Mode: standalone" in self.ask("srvr")
+        except OSError:
+            return False
+
+    def wait_until_open(self) -> None:
+        wait_until(self.is_open, "the ZooKeeper port to be served")
+
+    def connect(self, **options: Any) -> Wire:
+        return Wire(self.port, **options)
+
+    @contextmanager
+    def idle_clients(self, count: int) -> Iterator[int]:
+        """Holds that many sessions for up to 40 s, or as many as the limit on open files allows."""
+        with Client(IDLE_CLIENTS, self.port, count, handshake(40000).hex(),
+                    environment={}) as crowd:
+            yield int(crowd.read_line())
+
+    def ask(self, word: str) -> str:
+        return ask(self.port, word)
+
+    def metric(self, name: str) -> int:
+        return int(dict(line.split("\t") for line in self.ask("mntr").splitlines())[f"zk_{name}"])
+
+    def pid(self, process: str) -> int:
+        """Of the listener or the writer."""
+        with self.cluster.connect() as connection:
+            return int(wait_until(lambda: connection.column(
+                "SELECT pid FROM pg_stat_activity WHERE backend_type = %s", f"pg_coord {process}"))[0])
+
+    @contextmanager
+    def frozen(self, process: str) -> Iterator[None]:
+        """Stops the listener or the writer during the block."""
+        pid = self.pid(process)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def private_megabytes(self) -> float:
+        """The memory that the listener and the writer share with no other process."""
+        lines = [line for process in ("listener", "writer")
+                 for line in Path(f"/proc/{self.pid(process)}/status").read_text().splitlines()]
+        return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon:")) / 1024

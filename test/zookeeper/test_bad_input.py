@@ -1,0 +1,150 @@
+"""Whatever a client does costs only its own connection. The door fixture checks that nothing died."""
+
+import random
+import socket
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from harness import wait_until
+from harness.process import run
+from harness.wire import AUTH_FAILED, OK, OPEN, dial, handshake, pack, read_to_end
+
+MEGABYTE = 1 << 20
+
+
+@pytest.mark.parametrize("garbage", [
+    pack("i", MEGABYTE), pack("i", -1), pack("i", -2**31), pack("b", b""), pack("b", b"abc"),
+    pack("b", pack("iii", 1, 4, 1000)), pack("b", pack("iii", 1, 5, -7)),
+    pack("b", pack("iisbi", 1, 1, "/a", b"", 2**31 - 1)), pack("b", pack("ii", 1, 14)),
+    pack("b", pack("iiM", 1, 14, [("multi", [])])), pack("b", pack("iiM", 1, 22, [("delete", "/", 0)])),
+    pack("b", pack("iili", -8, 101, 0, 2**31 - 1)),
+], ids=lambda garbage: garbage.hex()[:40])
+def test_a_bad_frame_closes_the_connection_and_spares_the_session(zk, garbage):
+    zk.socket.sendall(garbage)
+    assert zk.is_closed_by_server()
+    zk.resume().ok("ping")
+
+
+@pytest.mark.parametrize("garbage", [
+    b"GET / HTTP/1.1\r\n\r\n", pack("b", b""), pack("b", bytes(10)), pack("i", 5000),
+    pack("b", pack("ilili", 0, 0, 1000, 0, 999)), handshake()[:20], b"ru",
+], ids=lambda garbage: garbage.hex()[:40])
+def test_a_bad_handshake_gets_no_reply(door, garbage):
+    with dial(door.port) as connection:
+        connection.sendall(garbage)
+        connection.shutdown(socket.SHUT_WR)
+        assert read_to_end(connection) == b""
+
+
+def test_a_truncated_write_has_no_effect(door, zk, home):
+    with door.connect() as wire:
+        wire.socket.sendall(wire.frame("set", home, b"x" * 100, -1)[:-1])
+        wire.socket.shutdown(socket.SHUT_WR)
+        assert wire.is_closed_by_server()
+    assert zk.ok("exists", home, False).version == 0
+
+
+def test_a_request_may_come_byte_by_byte(zk, home):
+    for byte in zk.frame("set", home, b"slow", -1) + zk.frame("get", home, False):
+        zk.socket.sendall(bytes([byte]))
+    assert (zk.reply().status, zk.reply().body[0]) == (OK, b"slow")
+
+
+def test_damaged_requests_reach_a_live_server(door, zk, home):
+    log_start = door.cluster.log_file.stat().st_size
+    dice = random.Random(1)
+    path = f"{home}/a"
+    acl = [(31, "ip", "127.0.0.1/8"), (31, "digest", "a:b"), (31, "role", "postgres"), *OPEN]
+    requests = [
+        ("create2", path, b"x", acl, 3), ("create_ttl", path, b"", OPEN, 5, 50),
+        ("create", path, b"", OPEN, 0), ("delete", path, -1), ("set_acl", path, acl, -1),
+        ("multi", [("create", path, None, acl, 0), ("check", path, 0), ("delete", path, 0)]),
+        ("multi_read", [("get", path, True), ("children", home, True)]), ("get_acl", path),
+        ("set_watches2", zk.zxid, [path], [path], [home], [path], [home]), ("add_watch", path, 1),
+        ("remove_watches", path, 3), ("auth", 0, "digest", b"a:b"), ("ephemerals", home),
+    ]
+    wire, survived = door.connect(), 0
+    for _ in range(3000):
+        frame = bytearray(wire.frame(*dice.choice(requests)))
+        for _ in range(dice.randrange(3)):
+            frame[dice.randrange(12, len(frame))] = dice.choice([0, 1, 47, 255, dice.randrange(256)])
+        try:
+            wire.socket.sendall(frame)
+            wire.reply()
+            survived += 1
+        except ConnectionError:
+            wire.socket.close()
+            wire = wire.resume()
+    assert 1000 < survived < 3000
+    assert "ERROR" not in door.cluster.log(log_start)
+
+
+def test_identities_are_limited(zk):
+    statuses = [zk.call("auth", 0, "digest", b"user%d:password" % n).status for n in range(101)]
+    assert statuses == [OK] * 100 + [AUTH_FAILED]
+
+
+def test_a_client_that_never_finishes_its_handshake_is_dropped(door, zk):
+    with dial(door.port) as silent, dial(door.port) as halting:
+        halting.sendall(handshake()[:-1])
+        zk.ok("ping")
+        assert read_to_end(silent) == read_to_end(halting) == b""
+
+
+def test_a_client_that_never_reads_takes_bounded_memory_and_expires(door, zk, sql, home):
+    zk.ok("set", home, bytes(MEGABYTE - 100), -1)
+    before = door.private_megabytes()
+    deaf = door.connect(timeout_ms=2000)
+    deaf.socket.settimeout(0.5)
+    requests = deaf.frame("get", home, False) * 10000
+    with pytest.raises((TimeoutError, ConnectionError)):
+        for _ in range(1000):
+            deaf.socket.sendall(requests)
+    assert door.private_megabytes() < before + 20
+    zk.ok("set", home, b"", -1)
+    wait_until(lambda: not sql.rows("SELECT FROM coord.sessions WHERE session = %s", deaf.session))
+
+
+def test_the_greediest_client_is_closed_when_memory_runs_out(new_door):
+    door = new_door({"coord.zookeeper_client_memory": "8MB"}).install()
+    modest = door.connect()
+    modest.create("/big", bytes(MEGABYTE - 100))
+    modest.ok("get", "/big", True)
+
+    amplifier = door.connect()
+    amplifier.send(("multi_read", [("get", "/big", False)] * 50000))
+    assert amplifier.is_closed_by_server()
+
+    watcher = door.connect()
+    with pytest.raises(ConnectionError):
+        for batch in range(100):
+            watcher.ok("set_watches", watcher.zxid, [], [f"/{batch}/{n}" for n in range(5000)], [])
+
+    halting = [door.connect() for _ in range(100)]
+    for wire in halting:
+        with suppress(ConnectionError):
+            wire.socket.sendall(wire.frame("set", "/big", bytes(MEGABYTE - 100), -1)[:-1])
+    wait_until(lambda: door.metric("num_alive_connections") <= 10)
+    assert door.private_megabytes() < 50
+    modest.ok("delete", "/big", 0)
+    assert modest.events == [("deleted", "/big")]
+    assert "uses most of coord.zookeeper_client_memory" in door.cluster.log()
+
+
+def test_strangers_cannot_use_up_the_descriptors(new_door):
+    door = new_door()
+    run(["prlimit", "--pid", door.pid("listener"), "--nofile=300:300"], unprivileged=True)
+    old = door.install().connect()
+    with ExitStack() as stack:
+        for _ in range(400):
+            stack.enter_context(dial(door.port))
+        door.connect().create("/new")
+        old.ok("exists", "/new", False)
+
+
+def test_ten_thousand_idle_connections_take_little_memory(new_door):
+    door = new_door().install()
+    with door.idle_clients(10000) as count:
+        assert door.metric("num_alive_connections") == count + 1
+        assert door.private_megabytes() < 100

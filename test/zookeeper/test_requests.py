@@ -1,0 +1,155 @@
+"""What the differential test cannot judge: sizes, time, and sharing the tree with SQL."""
+
+import threading
+
+from harness import in_background, in_parallel, wait_until
+from harness.wire import (
+    BAD_ARGUMENTS, CONTAINER, EPHEMERAL, INVALID_ACL, NO_AUTH, NO_NODE, OK, OPEN, SEQUENTIAL, TTL)
+
+
+def test_both_doors_see_the_same_node(zk, sql, home):
+    path = zk.create(f"{home}/naïve '; --", b"\0\xff", EPHEMERAL)
+    stat = zk.ok("exists", path, False)
+    assert sql.rows("""SELECT data, session, created_rev, floor(extract(epoch FROM created_at) * 1000)
+                       FROM coord.get(%s)""", path) == [
+        (b"\0\xff", zk.session, stat.czxid, stat.ctime)]
+    sql.run("SELECT coord.set(%s, NULL::bytea)", path)
+    assert zk.ok("get", path, False) is None
+
+
+def test_a_child_list_over_a_megabyte_is_sent_whole(zk, sql, home):
+    sql.run("SELECT count(coord.create(%s || lpad(n::text, 300, '0'))) "
+            "FROM generate_series(1, 10000) n", f"{home}/")
+    assert zk.ok("children", home, False) == [f"{n:0300}" for n in range(1, 10001)]
+
+
+def test_the_largest_requests_pass_when_pipelined(zk, home):
+    values = [bytes([n]) * (1048575 - 20 - len(home)) for n in range(5)]
+    sending = in_background(zk.socket.sendall, b"".join(
+        zk.frame("set", home, value, -1) + zk.frame("get", home, False) for value in values))
+    for value in values:
+        assert (zk.reply().status, zk.reply().body[0]) == (OK, value)
+    sending.result()
+
+
+def test_what_is_not_text_is_refused(zk, home):
+    for path in (home.encode() + b"/\xff", f"{home}/{'x' * 2048}", home + "/\U0001f600"):
+        assert zk.call("create", path, b"", OPEN, 0).status == BAD_ARGUMENTS
+        assert zk.call("get", path, True).status == NO_NODE
+    for acl in ([(31, "digest", b"\xff:x")], [(31, "world\0", "anyone")],
+                [(31, "digest", f"user{n}:x") for n in range(1001)]):
+        assert zk.call("set_acl", home, acl, -1).status == INVALID_ACL
+
+
+def test_the_reserved_nodes_are_listed_and_cannot_be_changed(zk):
+    _, (names, stat) = zk.call("children2", "/", False)
+    assert "zookeeper" in names and stat.children == len(names)
+    assert zk.call("set", "/zookeeper/config", b"server.1=x", -1).status == NO_AUTH
+    assert zk.call("create", "/zookeeper/quota/a", b"", OPEN, 0).status == NO_AUTH
+
+
+def test_containers_and_ttl_nodes_go(zk, home):
+    zk.ok("create_container", f"{home}/container", b"", OPEN, CONTAINER)
+    zk.ok("create_container", f"{home}/unused", b"", OPEN, CONTAINER)
+    zk.ok("create_ttl", f"{home}/ttl", b"", OPEN, TTL, 100)
+    zk.ok("delete", zk.create(f"{home}/container/child"), -1)
+    wait_until(lambda: zk.ok("children", home, False) == ["unused"])
+
+
+def test_an_open_transaction_parks_only_the_requests_that_need_its_nodes(door, zk, sql, home):
+    held, free = zk.create(f"{home}/held"), zk.create(f"{home}/free")
+    parked = [door.connect() for _ in range(2)]
+    with sql.transaction():
+        sql.run("SELECT coord.set(%s, 'sql')", held)
+        parked[0].send(("set", held, b"wire", -1), ("get", held, False), ("ping",))
+        parked[1].send(("multi", [("set", free, b"multi", -1), ("check", held, -1)]))
+        assert parked[0].reply() == (OK, [])  # the ping
+        for version in range(50):
+            zk.ok("set", free, b"", version)
+        assert zk.ok("get", held, False) == b""
+    assert parked[0].reply().body[0].version == 2
+    assert parked[0].reply().body[0] == b"wire"
+    assert parked[1].reply().body[0][0][2][0].version == 51
+
+
+def test_a_row_that_is_always_held_does_not_starve_the_wire(door, zk, home):
+    stop = threading.Event()
+
+    def hog():
+        with door.db.connect() as conn:
+            while not stop.is_set():
+                conn.run("SELECT coord.set(%s, 'sql'), pg_sleep(0.01)", home)
+
+    hogs = [in_background(hog) for _ in range(3)]
+    try:
+        wait_until(lambda: zk.ok("exists", home, False).version > 5)
+        for _ in range(5):
+            zk.ok("set", home, b"wire", -1)
+    finally:
+        stop.set()
+    for future in hogs:
+        future.result()
+
+
+def test_a_locked_table_holds_up_no_ping(door, zk, sql, home):
+    zk.ok("add_watch", home, 0)
+    writer = door.connect()
+    with sql.transaction():
+        sql.run("LOCK coord_store.node, coord_store.log")
+        writer.send(("set", home, b"x", -1), ("ping",))
+        zk.send(("exists", home, False), ("ping",))
+        assert zk.reply() == writer.reply() == (OK, [])
+        assert door.ask("ruok") == "imok"
+    assert zk.reply().status == writer.reply().status == OK
+    assert zk.take_events() == [("changed", home)]
+
+
+def test_an_error_in_a_batch_costs_only_its_own_connection(new_door):
+    door = new_door().install()
+    door.db.connect().run("CREATE UNIQUE INDEX trap ON coord_store.node (ttl_ms)")
+    doomed, *others = [door.connect() for _ in range(4)]
+    doomed.ok("create_ttl", "/first", b"", OPEN, TTL, 10**9)
+    with door.frozen("writer"):
+        for number, wire in enumerate(others):
+            wire.send(("create", f"/{number}", b"", OPEN, 0))
+        wait_until(lambda: door.metric("outstanding_requests") == 3)
+        doomed.send(("create_ttl", "/second", b"", OPEN, TTL, 10**9))
+        wait_until(lambda: door.metric("outstanding_requests") == 4)
+    assert doomed.is_closed_by_server()
+    assert [wire.reply().status for wire in others] == [OK] * 3
+    assert others[0].ok("children", "/", False) == ["0", "1", "2", "first", "zookeeper"]
+
+
+def test_pipelined_writes_of_many_clients_each_happen_once_and_in_order(door, zk, home):
+    def write(number):
+        with door.connect() as wire:
+            create = ("create", f"{home}/{number}-", b"", OPEN, SEQUENTIAL)
+            wire.send(*[create, ("multi", [create])] * 150)
+            replies = [wire.reply().body[0] for _ in range(300)]
+            return [int((reply if isinstance(reply, str) else reply[0][2][0])[-10:])
+                    for reply in replies]
+
+    suffixes = in_parallel(8, write)
+    assert all(own == sorted(own) for own in suffixes)
+    assert sorted(sum(suffixes, [])) == list(range(2400))
+
+
+def test_four_letter_words(new_door):
+    door = new_door().install()
+    wire = door.connect()
+    wire.create("/a", b"12345", EPHEMERAL)
+    wire.ok("get", "/a", True)
+    figures = dict(line.split("\t") for line in door.ask("mntr").splitlines())
+    assert {name: figures[f"zk_{name}"] for name in (
+        "server_state", "znode_count", "ephemerals_count", "watch_count", "approximate_data_size",
+        "num_alive_connections", "outstanding_requests")} == {
+        "server_state": "standalone", "znode_count": "5", "ephemerals_count": "1",
+        "watch_count": "1", "approximate_data_size": "8", "num_alive_connections": "2",
+        "outstanding_requests": "0"}
+    wire.ok("ping")
+    assert door.metric("packets_received") == int(figures["zk_packets_received"]) + 2
+    assert (door.ask("ruok\n"), door.ask("isro"), door.ask("kill")) == ("imok", "rw", "")
+    assert "Mode: standalone\nNode count: 5\n" in door.ask("stat")
+    assert f"sid={wire.session:#x},to=30000" in door.ask("cons")
+    assert f"clientPort={door.port}\n" in door.ask("conf")
+    assert "zookeeper.version=3.9.0" in door.ask("envi")

@@ -1,0 +1,180 @@
+"""Watches on the wire: across the doors, across a reconnect, and what others have got wrong."""
+
+import random
+import threading
+
+from harness import in_background, wait_until
+from harness.wire import BAD_VERSION, NO_WATCHER, OK, Event, Reply
+
+DATA, CHILDREN, ANY, PERSISTENT, RECURSIVE = 2, 1, 3, 4, 5
+
+
+def reconnect(wire, data=(), exists=(), children=(), persistent=(), recursive=()):
+    wire.socket.close()
+    newer = wire.resume()
+    newer.ok("set_watches2", wire.zxid, data, exists, children, persistent, recursive)
+    return newer
+
+
+def test_a_sql_write_fires_a_watch_unasked(zk, sql, home):
+    zk.ok("get", home, True)
+    sql.run("SELECT coord.set(%s, 'new')", home)
+    assert zk.receive() == Event("changed", home)
+
+
+def test_a_wire_write_reaches_the_change_log(zk, sql, home):
+    position = sql.value("SELECT coord.current_position()")
+    zk.ok("set", home, b"new", -1)
+    assert sql.rows("SELECT event, data FROM coord.changes(%s, %s)", home, position) == [
+        ("changed", b"new")]
+
+
+def test_no_reply_shows_a_change_before_its_event(door, zk, home):
+    """Writers of both doors race, so positions commit out of order."""
+    paths = [zk.create(f"{home}/{number}") for number in range(4)]
+    zk.ok("add_watch", home, 1)
+    stop = threading.Event()
+
+    def write_through_sql(path):
+        with door.db.connect() as conn:
+            while not stop.is_set():
+                conn.run("SELECT coord.set(%s, 'x')", path)
+
+    def write_through_wire():
+        with door.connect() as wire:
+            while not stop.is_set():
+                wire.ok("set", random.choice(paths), b"y", -1)
+
+    writers = [in_background(write_through_sql, path) for path in paths[:3]]
+    writers.append(in_background(write_through_wire))
+    heard = dict.fromkeys(paths, 0)
+    try:
+        while sum(heard.values()) < 4000:
+            for path in paths:
+                version = zk.ok("exists", path, False).version
+                while zk.events:
+                    heard[zk.events.pop().path] += 1
+                assert heard[path] == version
+    finally:
+        stop.set()
+    for writer in writers:
+        writer.result()
+
+
+def test_a_late_commit_fires(door, zk, sql, home):
+    other = zk.create(f"{home}/other")
+    with sql.transaction():
+        sql.run("SELECT coord.set(%s, 'late')", home)
+        zk.ok("set", other, b"early", -1)
+        assert zk.ok("get", home, True) == b""
+    assert (zk.ok("get", home, False), zk.events) == (b"late", [Event("changed", home)])
+
+
+def test_a_late_commit_fires_after_a_reconnect(zk, sql, home):
+    """Its revision is below the zxid that the client has seen, so the node alone hides it."""
+    late, other = zk.create(f"{home}/late"), zk.create(f"{home}/other")
+    with sql.transaction():
+        sql.run("SELECT coord.set(%s, 'late')", late)
+        zk.ok("set", other, b"early", -1)
+        zk.ok("get", late, True)
+        zk.socket.close()
+    assert sql.value("SELECT modified_rev FROM coord.get(%s)", late) < zk.zxid
+    assert reconnect(zk, data=[late, other]).events == [Event("changed", late)]
+
+
+def test_what_was_missed_fires_once_and_the_rest_is_armed_again(zk, sql, home):
+    changed, gone, parent, same = (zk.create(f"{home}/{name}") for name in "abcd")
+    made, missing = f"{home}/made", f"{home}/missing"
+    for path in (changed, changed, made, f"{parent}/child"):
+        sql.run("SELECT coord.put(%s, 'x')", path)
+    sql.run("SELECT coord.delete(%s)", gone)
+
+    newer = reconnect(zk, [changed, gone, same], [made, missing], [parent, same])
+    assert newer.take_events() == [Event("changed", changed), Event("deleted", gone),
+                                   Event("created", made), Event("children", parent)]
+    for path in (changed, made, same, missing, f"{same}/child", f"{parent}/second"):
+        sql.run("SELECT coord.put(%s, 'y')", path)
+    assert newer.take_events() == [
+        Event("changed", same), Event("created", missing), Event("children", same)]
+
+
+def test_lasting_watches_catch_up(zk, sql, home):
+    zk.ok("set", home, b"seen", -1)
+    sql.run("SELECT coord.create(%s, parents => true)", f"{home}/a/b")
+    sql.run("SELECT coord.delete(%s)", f"{home}/a/b")
+    newer = reconnect(zk, persistent=[f"{home}/a"], recursive=[home])
+    sql.run("SELECT coord.set(%s, 'live')", home)
+    assert newer.take_events() == [
+        Event("created", f"{home}/a"), Event("created", f"{home}/a/b"),
+        Event("children", f"{home}/a"), Event("deleted", f"{home}/a/b"),
+        Event("children", f"{home}/a"), Event("changed", home)]
+
+
+def test_a_client_cut_off_between_batches_of_watches_misses_nothing(zk, sql, home):
+    first, second = zk.create(f"{home}/1"), zk.create(f"{home}/2")
+    sql.run("SELECT coord.set(%s, 'x')", second)
+    half_done = reconnect(zk, data=[first])
+    assert reconnect(half_done, data=[first, second]).events == [Event("changed", second)]
+
+
+def test_watches_fire_when_the_log_cannot_say(zk, sql, home):
+    path = zk.create(f"{home}/node")
+    zk.ok("set", home, b"", -1)
+    sql.run("UPDATE coord_store.history SET log_start = %s", zk.zxid + 1)
+    sql.run("SELECT coord.set(%s, 'elsewhere')", home)
+    newer = reconnect(zk, data=[path], exists=[f"{home}/missing"], recursive=[home])
+    assert newer.events == [Event("changed", path), Event("changed", home)]
+
+
+def test_a_failed_multi_leaves_watches_armed(zk, home):
+    zk.ok("get", home, True)
+    entries = zk.ok("multi", [("set", home, b"x", -1), ("check", home, 7), ("delete", home, -1)])
+    assert [status for _, status, _ in entries] == [OK, BAD_VERSION, -2]
+    assert zk.take_events() == []
+    zk.ok("set", home, b"y", 0)
+    assert zk.events == [Event("changed", home)]
+
+
+def test_one_watch_set_many_times_fires_once(door, zk, home):
+    before = door.metric("watch_count")
+    for _ in range(50):
+        zk.ok("get", home, True)
+        zk.ok("exists", home, True)
+    assert door.metric("watch_count") <= before + 1
+    zk.ok("children", home, True)
+    zk.ok("add_watch", home, 0)
+    zk.ok("add_watch", home, 1)
+    zk.ok("delete", home, -1)
+    assert zk.take_events() == [Event("deleted", home)]
+
+
+def test_a_batchs_events_stand_among_its_replies(zk, home):
+    a, b = zk.create(f"{home}/a"), zk.create(f"{home}/b")
+    zk.ok("add_watch", home, 1)
+    zk.send(("set", a, b"", -1), ("set", a, b"", 9), ("set", b, b"", -1), ("delete", a, -1))
+    received = [zk.receive() for _ in range(7)]
+    assert [item.status if isinstance(item, Reply) else item for item in received] == [
+        Event("changed", a), OK, BAD_VERSION, Event("changed", b), OK, Event("deleted", a), OK]
+
+
+def test_kinds_of_watch_on_one_path_are_checked_and_removed_apart(door, zk, home):
+    def present(wire):
+        return [kind for kind in (CHILDREN, DATA, ANY, PERSISTENT, RECURSIVE)
+                if wire.call("check_watches", home, kind).status == OK]
+
+    zk.ok("get", home, True)
+    zk.ok("add_watch", home, 0)
+    zk.ok("add_watch", home, 1)
+    assert (present(zk), present(door.connect())) == ([DATA, ANY, PERSISTENT, RECURSIVE], [])
+    zk.ok("remove_watches", home, PERSISTENT)
+    assert present(zk) == [DATA, ANY, RECURSIVE]
+    zk.ok("remove_watches", home, ANY)
+    assert zk.call("remove_watches", home, ANY).status == NO_WATCHER
+    zk.ok("set", home, b"", -1)
+    assert zk.events == []
+
+
+def test_watches_end_with_their_connection(door, sql, home):
+    with door.connect() as wire:
+        wire.ok("add_watch", home, 0)
+    wait_until(lambda: not sql.rows("SELECT FROM coord.watches WHERE session = %s", wire.session))
