@@ -8,6 +8,9 @@
 SERVICE_PACKAGES='postgresql(-[0-9]+|-common)?|pgbouncer|zookeeperd'
 package_lists_are_fresh=false
 
+# Left to itself, apt upgrades all packages of a source together: the server along with libpq.
+APT_INSTALL=(apt-get install --no-install-recommends -o APT::Get::Upgrade-By-Source-Package=false)
+
 fail() {
 	echo "$*" >&2
 	exit 1
@@ -53,13 +56,12 @@ install_missing() {
 	fi
 	echo "Installing these Debian packages with apt-get: ${missing[*]}"
 	refresh_package_lists
-	plan=$(apt-get install --simulate --no-install-recommends "${missing[@]}") || fail "$plan"
+	plan=$("${APT_INSTALL[@]}" --simulate "${missing[@]}") || fail "$plan"
 	if services=$(grep -E "^(Inst|Remv) ($SERVICE_PACKAGES) " <<<"$plan"); then
 		fail "That would start or restart a service, so please install them yourself:"$'\n'"$services"
 	fi
 	as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
-		apt-get install -qq --no-install-recommends --no-remove -o DPkg::Lock::Timeout=600 \
-		"${missing[@]}" >build/apt.log ||
+		"${APT_INSTALL[@]}" -qq --no-remove -o DPkg::Lock::Timeout=600 "${missing[@]}" >build/apt.log ||
 		fail "apt-get failed; its output is in build/apt.log."
 }
 
