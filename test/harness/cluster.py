@@ -58,8 +58,7 @@ class Cluster:
         self._log_checked = 0
         self.log_file.touch()
         if standby_of:
-            self._run("pg_basebackup", "--write-recovery-conf", "--checkpoint=fast",
-                      "--dbname", standby_of.database().dsn)
+            self._copy(standby_of)
         else:
             self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8",
                       "--no-locale")
@@ -75,6 +74,10 @@ class Cluster:
     def _run(self, name: str, *arguments: object) -> None:
         run([self.bindir / name, "--pgdata", self.data_folder, "--no-sync", *arguments],
             unprivileged=True, cwd=self.folder)
+
+    def _copy(self, primary: "Cluster") -> None:
+        self._run("pg_basebackup", "--write-recovery-conf", "--checkpoint=fast",
+                  "--dbname", primary.database().dsn)
 
     def _write_settings(self) -> None:
         settings: Settings = {**self.settings, "unix_socket_directories": str(self.socket_folder)}
@@ -193,6 +196,12 @@ class Cluster:
     def standby(self, settings: Optional[Settings] = None) -> "Cluster":
         """A streaming standby with this server's settings, not yet started."""
         return Cluster({**self.settings, **(settings or {})}, standby_of=self)
+
+    def follow(self, primary: "Cluster") -> None:
+        """Starts this stopped server afresh, at the same address, as a standby of that one."""
+        shutil.rmtree(self.data_folder)
+        self._copy(primary)
+        self.start()
 
     def catch_up_with(self, primary: "Cluster") -> None:
         """Returns once this standby has replayed all that the primary has committed."""
