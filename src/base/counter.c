@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "base/counter.h"
 #include "base/shared.h"
 #include "port/atomics.h"
@@ -7,6 +8,9 @@
 #include "utils/timestamp.h"
 
 #define USECS_FROM_1970_TO_2000 ((POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY)
+
+/* Above any error of a time zone, and leaves room below 2^53 for over 40,000 promotions by 2130. */
+#define TIMELINE_LEAP USECS_PER_DAY
 
 static pg_atomic_uint64 *last_number;
 
@@ -49,7 +53,10 @@ advance_to_at_least(uint64 floor)
 int64
 counter_next(void)
 {
-	return advance_to_at_least(GetCurrentTimestamp() + USECS_FROM_1970_TO_2000);
+	int64 promotions = (int64) GetWALInsertionTimeLine() - 1;
+
+	return advance_to_at_least(GetCurrentTimestamp() + USECS_FROM_1970_TO_2000 +
+							   promotions * TIMELINE_LEAP);
 }
 
 int64
@@ -62,4 +69,12 @@ void
 counter_raise(int64 floor)
 {
 	advance_to_at_least(Max(floor, 0));
+}
+
+void
+counter_resume(int64 newest, int64 timeline)
+{
+	int64 promotions = (int64) GetWALInsertionTimeLine() - timeline;
+
+	counter_raise(newest + Max(promotions, 0) * TIMELINE_LEAP);
 }

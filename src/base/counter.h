@@ -5,6 +5,10 @@
  * when WAL is lost, as a sequence's would. Against a clock that steps back, the counter is raised
  * at start-up to the newest position in the change log. That position is above every stored
  * number, because a transaction that stores one logs at least a mark (changelog_mark).
+ *
+ * A promoted standby cannot see the numbers that were lost, and its clock may be behind. So each
+ * timeline adds a day, both to the clock and to that position. A lost number could come again only
+ * if the new clock is over a day behind and the number is also a day newer than that position.
  */
 #ifndef COORD_COUNTER_H
 #define COORD_COUNTER_H
@@ -17,5 +21,8 @@ extern int64 counter_step(void);
 
 /* Makes every later number greater than floor. */
 extern void counter_raise(int64 floor);
+
+/* For start-up: goes on from the newest stored number, which was drawn on that timeline. */
+extern void counter_resume(int64 newest, int64 timeline);
 
 #endif

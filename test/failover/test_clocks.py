@@ -1,0 +1,52 @@
+"""A standby whose clock is behind the primary's is promoted."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from core.support import changes, open_session, position
+from harness import raises_sqlstate
+from harness.process import run
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+def start_with_clock(server, shift):
+    library = server.folder / "shifted_clock.so"
+    run(["gcc", "-shared", "-fPIC", f"-DSHIFT_SECONDS={shift}", "-o", library,
+         Path(__file__).with_name("shifted_clock.c")])
+    environment = server.server_environment
+    environment["LD_PRELOAD"] = f"{environment.get('LD_PRELOAD', '')} {library}"
+    server.start()
+    shown = server.connect().value("SELECT extract(epoch FROM now())::float")
+    assert shown == pytest.approx(time.time() + shift, abs=MINUTE)
+
+
+def draw_numbers(conn):
+    session = open_session(conn)
+    conn.run("SELECT coord.put('/node', 'x')")
+    return [session, conn.value("SELECT coord.try_lock('/lock-' || %s, %s)", session, session),
+            conn.value("SELECT modified_rev FROM coord.get('/node')"), position(conn)]
+
+
+@pytest.mark.parametrize("primary_clock, standby_clock", [
+    (0, -10 * MINUTE), (0, -400 * DAY),
+    # The newest number that the standby has is a month older than those that are lost.
+    (30 * DAY, 30 * DAY - 20 * HOUR),
+])
+def test_lost_numbers_are_not_given_again(private_db, replica, primary_clock, standby_clock):
+    draw_numbers(private_db.connect())
+    replica.cluster.catch_up_with(private_db.cluster)
+    replica.cluster.stop()
+    private_db.cluster.stop()
+    start_with_clock(private_db.cluster, primary_clock)
+    lost = draw_numbers(private_db.connect())
+    private_db.cluster.crash()
+
+    start_with_clock(replica.cluster, standby_clock)
+    replica.cluster.promote()
+    conn = replica.connect()
+    assert min(draw_numbers(conn)) > max(lost)
+    with raises_sqlstate("ZK008"):
+        changes(conn, lost[-1])
