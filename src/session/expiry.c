@@ -61,7 +61,9 @@ load_session(const Session *session)
 	/* With a pid, its connection was to a server that has stopped since. */
 	if (!store_get(&tombstone_table, &tombstone, NULL))
 		return deadline_add(session, session->pid != 0 ? SESSION_EXPIRING : SESSION_LIVE);
-	if (!deadline_add(session, SESSION_EXPIRED))
+
+	/* The tombstone may not have reached the standby, so it counts once it is written again. */
+	if (!deadline_add(session, SESSION_EXPIRING))
 		return false;
 	deadline_set_release(session->id,
 						 Min(clock_at(tombstone.release_at), clock_after_ms(notice_ms(session))));

@@ -1,0 +1,78 @@
+"""The primary has lost its synchronous standby, so no commit can finish."""
+
+import time
+from concurrent.futures import wait
+
+import psycopg
+import pytest
+
+from core.support import changes, ephemeral, open_session, position
+from harness import Notifications, in_background, stays_true, wait_until
+
+A_WHILE = 1
+
+
+def await_standby_wait(conn, backend_type="client backend"):
+    """The pid of a process whose commit is waiting for the standby."""
+    return wait_until(lambda: conn.column(
+        "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND backend_type = %s",
+        backend_type), "a commit to wait")[0]
+
+
+def stay_unanswered(*calls):
+    return not wait(calls, A_WHILE).done
+
+
+def keeps_beating(conn, session, seconds):
+    return stays_true(lambda: conn.value("SELECT coord.heartbeat_many(%s)", [session]) == [], seconds)
+
+
+def test_heartbeats_go_on_and_nothing_is_acknowledged(private_db, synchronous_replica):
+    conn, listener = private_db.connect(), private_db.connect()
+    watcher = open_session(conn)
+    notifications = Notifications(listener, watcher)
+    conn.run("SELECT coord.watch('/new', %s)", watcher)
+    synchronous_replica.cluster.stop()
+    opening = in_background(open_session, private_db.connect(), "2s")
+    await_standby_wait(conn)
+    synchronous_replica.cluster.start()
+    session = opening.result()
+    with synchronous_replica.cluster.frozen():
+        hasty = private_db.connect(options="-c synchronous_commit=off")
+        write = in_background(hasty.run, "SELECT coord.create('/new')")
+        assert keeps_beating(conn, session, 3)
+        assert not write.done()
+        assert not conn.value("SELECT coord.exists('/new')")
+        assert notifications.drain() == []
+    write.result()
+    assert notifications.next()["event"] == "created"
+
+
+def test_a_fast_shutdown_works_and_acknowledges_nothing(private_db, synchronous_replica):
+    conn = private_db.connect()
+    owner = private_db.connect()
+    owner.run("SELECT coord.open_session(NULL, close_on_disconnect => true)")
+    synchronous_replica.cluster.stop()
+    write = in_background(private_db.connect().run, "SELECT coord.create('/new')")
+    owner.close()
+    await_standby_wait(conn)
+    await_standby_wait(conn, "pg_coord worker")
+    private_db.cluster.stop("fast")
+    assert "database system is shut down" in private_db.cluster.log()
+    assert isinstance(write.exception(), psycopg.OperationalError)
+
+
+def test_a_restart_does_not_report_an_expiry_that_the_standby_lacks(private_db,
+                                                                    synchronous_replica):
+    conn, owner = private_db.connect(), private_db.connect()
+    session = owner.value("SELECT coord.open_session(NULL, close_on_disconnect => true)")
+    synchronous_replica.cluster.stop()
+    owner.close()
+    await_standby_wait(conn, "pg_coord worker")
+    private_db.cluster.crash()
+    private_db.cluster.start()
+
+    beat = in_background(private_db.connect().value, "SELECT coord.heartbeat_many(%s)", [session])
+    assert stay_unanswered(beat)
+    synchronous_replica.cluster.start()
+    assert beat.result() == [session]
