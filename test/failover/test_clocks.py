@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from core.support import changes, open_session, position
-from harness import raises_sqlstate
+from core.support import changes, ephemeral, open_session, position, wait_until_gone
+from harness import raises_sqlstate, wait_until
 from harness.process import run
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -50,3 +50,21 @@ def test_lost_numbers_are_not_given_again(private_db, replica, primary_clock, st
     assert min(draw_numbers(conn)) > max(lost)
     with raises_sqlstate("ZK008"):
         changes(conn, lost[-1])
+
+
+def test_an_expiry_by_the_old_clock_is_finished_by_the_new(private_db, synchronous_replica):
+    conn, blocker = private_db.connect(), private_db.connect(autocommit=False)
+    private_db.cluster.configure({"coord.expiry_grace": "1h"})
+    session = ephemeral(conn, "/held", "2s")
+    blocker.run("SELECT coord.check('/held', 0)")
+    wait_until(lambda: conn.rows("TABLE coord_store.tombstone"), "the expiry")
+    private_db.cluster.crash()
+
+    standby = synchronous_replica.cluster
+    standby.stop()
+    standby.settings["synchronous_standby_names"] = None
+    start_with_clock(standby, -5 * HOUR)
+    standby.promote()
+    conn = synchronous_replica.connect()
+    wait_until_gone(conn, "/held")
+    assert conn.value("SELECT coord.heartbeat_many(%s)", [session]) == [session]
