@@ -47,8 +47,8 @@ load(Oid installation)
 		history_load();
 		expiry_load();
 		watch_count_stored();
-		my_database->recovering =
-			history_timeline_changed() || (first_since_start && origin_is_backup());
+		my_database->recovering = (first_since_start && origin_is_backup()) ||
+								  (history_timeline_changed() && !setting_lossless_failover);
 		pg_write_barrier();
 		my_database->loaded = installation;
 		request_all_duties(0);
@@ -129,14 +129,18 @@ Moment
 attach_recover(void)
 {
 	static const XactAction recovery = {.after_commit = end_recovery};
-	bool					lossless = setting_lossless_failover && !origin_is_backup();
 
-	if (!my_database->recovering)
-		return MOMENT_NEVER;
-	if (!lossless)
+	if (my_database->recovering)
+	{
 		expiry_end_all();
-	history_resume(!lossless);
-	xact_defer(&recovery, 0);
+		history_resume(true);
+		xact_defer(&recovery, 0);
+	}
+	else if (history_timeline_changed())
+	{
+		/* Lossless, so nobody waits for this commit: it may take until there is a new standby. */
+		history_resume(false);
+	}
 	return MOMENT_NEVER;
 }
 

@@ -76,3 +76,19 @@ def test_a_restart_does_not_report_an_expiry_that_the_standby_lacks(private_db,
     assert stay_unanswered(beat)
     synchronous_replica.cluster.start()
     assert beat.result() == [session]
+
+
+def test_heartbeats_count_while_a_new_primary_waits_for_its_first_standby(private_db,
+                                                                          synchronous_replica):
+    old, new = private_db.cluster, synchronous_replica.cluster
+    session = ephemeral(private_db.connect(), "/mine", "2s")
+    old.crash()
+    conn = synchronous_replica.connect(options="-c statement_timeout=10s")
+    new.promote()
+    assert keeps_beating(conn, session, 3)
+
+    following = in_background(old.follow, new)
+    while not following.done():
+        conn.run("SELECT coord.heartbeat(%s)", session)
+        time.sleep(0.05)
+    assert conn.value("SELECT coord.put('/mine', 'still', %s)", session) == 1
