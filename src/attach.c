@@ -5,6 +5,7 @@
 #include "base/counter.h"
 #include "base/database.h"
 #include "base/origin.h"
+#include "base/replication.h"
 #include "base/settings.h"
 #include "base/shared.h"
 #include "base/xact.h"
@@ -44,6 +45,7 @@ load(Oid installation)
 		bool first_since_start = !OidIsValid(my_database->loaded);
 
 		my_database->installation = installation;
+		replication_note(GetFlushRecPtr(NULL));
 		history_load();
 		expiry_load();
 		watch_count_stored();

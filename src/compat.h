@@ -5,6 +5,7 @@
 #include "access/genam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "replication/walsender_private.h"
 #include "storage/proc.h"
 #include "utils/wait_event.h"
 
@@ -60,6 +61,17 @@ extern PGDLLIMPORT WaitEventSet *FeBeWaitSet;
 #else
 #define compat_lasting_wait_event_set(size) CreateWaitEventSet(TopMemoryContext, size)
 #endif
+
+/* Whether the server as a whole has seen synchronous_standby_names empty. Needs SyncRepLock. */
+static inline bool
+compat_sync_standbys_are_waived(void)
+{
+#ifdef SYNC_STANDBY_INIT
+	return WalSndCtl->sync_standbys_status == SYNC_STANDBY_INIT;
+#else
+	return !WalSndCtl->sync_standbys_defined;
+#endif
+}
 
 static inline IndexScanDesc
 compat_index_beginscan(Relation table, Relation index, Snapshot snapshot, int nkeys)

@@ -5,6 +5,7 @@
 #include "base/blocker.h"
 #include "base/counter.h"
 #include "base/origin.h"
+#include "base/replication.h"
 #include "base/settings.h"
 #include "base/xact.h"
 #include "fmgr.h"
@@ -34,6 +35,7 @@ _PG_init(void)
 	settings_init();
 	counter_init();
 	origin_init();
+	replication_init();
 	xact_init();
 	blocker_init();
 	sleeper_init();

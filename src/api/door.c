@@ -55,6 +55,7 @@ Caller *
 sql_writer(void)
 {
 	xact_require_writable();
+	xact_vouch_for_reads();
 	return sql_reader();
 }
 

@@ -3,6 +3,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "base/blocker.h"
+#include "base/replication.h"
 #include "base/xact.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
@@ -21,6 +22,7 @@ typedef struct Deferred
 static bool	 enlisted;
 static bool	 wrote;
 static bool	 committing;
+static bool	 vouches;
 static List *deferred; /* oldest first, in TopTransactionContext */
 
 static void
@@ -51,6 +53,8 @@ after_commit(void)
 {
 	ListCell *cell;
 
+	if (wrote)
+		replication_note(XactLastCommitEnd);
 	foreach (cell, deferred)
 	{
 		const Deferred *item = lfirst(cell);
@@ -78,6 +82,11 @@ abort_from(SubTransactionId subtransaction)
 static void
 on_transaction_event(XactEvent event, void *unused)
 {
+	/* The commit of a transaction that wrote waits for all earlier ones anyway. */
+	if (event == XACT_EVENT_PRE_COMMIT && vouches && !wrote)
+		replication_await_confirmation();
+	vouches = false;
+
 	if (!enlisted)
 		return;
 	switch (event)
@@ -137,6 +146,12 @@ void
 xact_enlist(void)
 {
 	enlisted = true;
+}
+
+void
+xact_vouch_for_reads(void)
+{
+	vouches = true;
 }
 
 void

@@ -24,6 +24,12 @@ extern void xact_defer(const XactAction *action, Datum argument);
  */
 extern void xact_enlist(void);
 
+/*
+ * Says that the caller will act on what the transaction has read, such as a lock that it turned out
+ * to hold already. Even if it writes nothing, it then commits only once that is replicated.
+ */
+extern void xact_vouch_for_reads(void);
+
 /* 25006 on a standby. */
 extern void xact_require_primary(void);
 

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "base/database.h"
+#include "base/replication.h"
 #include "base/settings.h"
 #include "base/xact.h"
 #include "utils/fmgroids.h"
@@ -168,7 +169,7 @@ dispatch_run(void)
 	Round round = {0};
 	bool  all_deleted;
 
-	if (dispatch_queue_is_full())
+	if (dispatch_queue_is_full() || !replication_is_confirmed())
 		return rest_for(RETRY_MS);
 
 	xact_defer(&undo, 0);

@@ -62,6 +62,51 @@ def test_a_fast_shutdown_works_and_acknowledges_nothing(private_db, synchronous_
     assert isinstance(write.exception(), psycopg.OperationalError)
 
 
+@pytest.mark.parametrize("interruption", ["terminate", "crash"])
+def test_a_retry_is_not_granted_a_lock_that_the_standby_lacks(private_db, synchronous_replica,
+                                                              interruption):
+    """PostgreSQL keeps the interrupted commit, so the retry finds nothing to write."""
+    conn = private_db.connect()
+    session, start = open_session(conn), position(conn)
+    synchronous_replica.cluster.stop()
+    in_background(private_db.connect().run, "SELECT coord.try_lock('/lock', %s)", session)
+    pid = await_standby_wait(conn)
+    if interruption == "crash":
+        private_db.cluster.crash()
+        private_db.cluster.start()
+    else:
+        conn.run("SELECT pg_terminate_backend(%s, 30000)", pid)
+
+    retry = in_background(private_db.connect().value, "SELECT coord.try_lock('/lock', %s)", session)
+    follow = in_background(changes, private_db.connect(), start)
+    later = in_background(position, private_db.connect())
+    assert stay_unanswered(retry, follow, later)
+    private_db.connect().run("SELECT coord.heartbeat(%s)", session)
+
+    synchronous_replica.cluster.start()
+    assert start < retry.result() < later.result()
+    assert ("created", "/lock") in follow.result()
+
+
+def test_an_interrupted_commit_is_announced_only_once_the_standby_has_it(private_db,
+                                                                         synchronous_replica):
+    conn = private_db.connect()
+    session = open_session(conn)
+    notifications = Notifications(private_db.connect(), session)
+    conn.run("SELECT coord.watch('/new', %s)", session)
+    synchronous_replica.cluster.stop()
+    in_background(private_db.connect().run, "SELECT coord.create('/new')")
+    conn.run("SELECT pg_terminate_backend(%s, 30000)", await_standby_wait(conn))
+    assert notifications.drain(quiet=A_WHILE) == []
+
+    # Giving the standby up is an answer too, also for those who are already waiting.
+    waiting = in_background(position, private_db.connect())
+    assert stay_unanswered(waiting)
+    private_db.cluster.configure({"synchronous_standby_names": None})
+    assert notifications.next()["event"] == "created"
+    waiting.result(30)
+
+
 def test_a_restart_does_not_report_an_expiry_that_the_standby_lacks(private_db,
                                                                     synchronous_replica):
     conn, owner = private_db.connect(), private_db.connect()

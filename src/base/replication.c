@@ -1,0 +1,108 @@
+#include "postgres.h"
+
+#include "base/replication.h"
+#include "base/shared.h"
+#include "compat.h"
+#include "miscadmin.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
+#include "storage/shmem.h"
+#include "utils/wait_event.h"
+
+/* PostgreSQL wakes only those who wait inside a commit, where a cancel cannot be an error. */
+#define POLL_MS 10
+
+static pg_atomic_uint64 *noted;
+
+static Size
+replication_size(void)
+{
+	return sizeof(*noted);
+}
+
+static void
+replication_attach(const char *name)
+{
+	bool found;
+
+	noted = ShmemInitStruct(name, replication_size(), &found);
+	if (!found)
+		pg_atomic_init_u64(noted, InvalidXLogRecPtr);
+}
+
+void
+replication_init(void)
+{
+	static const SharedArea area = {"pg_coord replication", replication_size, replication_attach};
+
+	shared_register(&area);
+}
+
+void
+replication_note(XLogRecPtr end)
+{
+	uint64 known = pg_atomic_read_u64(noted);
+
+	while (known < end && !pg_atomic_compare_exchange_u64(noted, &known, end))
+		continue;
+}
+
+XLogRecPtr
+replication_noted(void)
+{
+	pg_read_barrier();
+	return pg_atomic_read_u64(noted);
+}
+
+/* Whether a commit that ends there would be past its wait, or would not wait at all. */
+static bool
+is_released(XLogRecPtr end)
+{
+	bool released;
+
+	LWLockAcquire(SyncRepLock, LW_SHARED);
+	released = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH] >= end || compat_sync_standbys_are_waived();
+	LWLockRelease(SyncRepLock);
+	return released;
+}
+
+/* A standby that has just become synchronous releases nobody until its next report. */
+static bool
+is_flushed_by_enough(XLogRecPtr end)
+{
+	SyncRepStandbyData *standbys;
+	int					count = SyncRepGetCandidateStandbys(&standbys);
+	int					flushed = 0;
+
+	for (int i = 0; i < count; i++)
+		flushed += standbys[i].flush >= end;
+	pfree(standbys);
+	return flushed >= SyncRepConfig->num_sync;
+}
+
+static bool
+is_confirmed(XLogRecPtr end)
+{
+	return max_wal_senders == 0 || SyncRepConfig == NULL || is_released(end) ||
+		   is_flushed_by_enough(end);
+}
+
+bool
+replication_is_confirmed(void)
+{
+	return is_confirmed(replication_noted());
+}
+
+void
+replication_await_confirmation(void)
+{
+	XLogRecPtr end = replication_noted();
+
+	while (!is_confirmed(end))
+	{
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
+				  WAIT_EVENT_SYNC_REP);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
