@@ -24,7 +24,7 @@ def stay_unanswered(*calls):
 
 
 def keeps_beating(conn, session, seconds):
-    return stays_true(lambda: conn.value("SELECT coord.heartbeat_many(%s)", [session]) == [], seconds)
+    return stays_true(lambda: not conn.value("SELECT coord.heartbeat_many(%s)", [session]), seconds)
 
 
 def test_heartbeats_go_on_and_nothing_is_acknowledged(private_db, synchronous_replica):
