@@ -1,6 +1,6 @@
 # Targets that work on a private PostgreSQL in build/. See docs/development.md.
 
-.PHONY: run test bench steady lint format private-install clean-private
+.PHONY: run test soak bench steady lint format private-install clean-private
 
 WITH_HEADERS = C_INCLUDE_PATH='$(CURDIR)/test/scripts/include'
 SET_UP = $(WITH_HEADERS) PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
@@ -16,6 +16,10 @@ run:
 test:
 	@$(SET_UP) run peers test
 	@$(RUN_PYTHON) -m pytest -c test/pytest.ini $(or $(ARGS),test -n $(JOBS) --dist loadfile)
+
+soak:
+	@$(SET_UP) run
+	@$(RUN_PYTHON) -m faults $(ARGS)
 
 bench:
 	@$(SET_UP) run peers
