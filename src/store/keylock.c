@@ -7,6 +7,7 @@
 #include "compat.h"
 #include "miscadmin.h"
 #include "store/keylock.h"
+#include "utils/resowner.h"
 
 /* pg_locks.objsubid. The advisory lock functions use 1 and 2. */
 #define FIRST_KIND 0x7A00
@@ -28,12 +29,33 @@ keylock_tag(KeyKind kind, const void *name, size_t length)
 	return tag;
 }
 
-static void
-queue_for_lock(void *argument)
+/*
+ * Only its owner can release a lock early, and one that was queued for in a subtransaction passes
+ * to the enclosing transaction, not to the running portal. So the transaction owns them all.
+ */
+static ResourceOwner
+own_as_transaction(void)
 {
-	const Request *request = argument;
+	ResourceOwner outer = CurrentResourceOwner;
 
-	LockAcquire(&request->tag, request->mode, false, false);
+	CurrentResourceOwner = CurTransactionResourceOwner;
+	return outer;
+}
+
+static bool
+acquire(const Request *request, bool wait)
+{
+	ResourceOwner	  outer = own_as_transaction();
+	LockAcquireResult result = LockAcquire(&request->tag, request->mode, false, !wait);
+
+	CurrentResourceOwner = outer;
+	return result != LOCKACQUIRE_NOT_AVAIL;
+}
+
+static void
+queue_for_lock(void *request)
+{
+	acquire(request, true);
 }
 
 /* Notes the holders if it fails. */
@@ -43,7 +65,7 @@ try_lock(Caller *caller, const Request *request)
 	VirtualTransactionId *holders;
 	int					  count;
 
-	if (LockAcquire(&request->tag, request->mode, false, true) != LOCKACQUIRE_NOT_AVAIL)
+	if (acquire(request, false))
 		return true;
 	holders = GetLockConflicts(&request->tag, request->mode, &count);
 	for (int i = 0; i < count; i++)
@@ -91,5 +113,8 @@ keylock_seize(Caller *caller, LOCKTAG tag, LOCKMODE mode)
 void
 keylock_release(LOCKTAG tag, LOCKMODE mode)
 {
+	ResourceOwner outer = own_as_transaction();
+
 	LockRelease(&tag, mode, false);
+	CurrentResourceOwner = outer;
 }
