@@ -13,13 +13,14 @@
 #include "nodes/parsenodes.h"
 #include "recipe/waiter.h"
 #include "session/session.h"
-#include "storage/ipc.h"
 #include "utils/snapmgr.h"
 
 PG_FUNCTION_INFO_V1(coord_lock);
 
 /* Long enough for another call on the same lock to commit, short enough to answer a cancel. */
 #define BRIEF_PATIENCE_MS 500
+
+#define HINT_HELD "coord.locks shows who holds it."
 
 static void
 require_own_transactions(FunctionCallInfo fcinfo)
@@ -51,9 +52,9 @@ end_step(void)
 }
 
 static void
-raise_timeout(const char *path)
+raise_timeout(const char *path, const char *hint)
 {
-	raise_unless_ok(fail_with_hint(RESULT_WOULD_BLOCK, "coord.locks shows who holds it.",
+	raise_unless_ok(fail_with_hint(RESULT_WOULD_BLOCK, hint,
 								   "lock \"%s\" was not granted within the wait", path));
 }
 
@@ -121,12 +122,6 @@ sleep_in_queue(const Contender *place, Moment until)
 	return awoken;
 }
 
-static void
-abandon_place(int code, Datum unused)
-{
-	waiter_abandon();
-}
-
 /* Commits the place, and returns once it holds the lock. */
 static void
 await_grant(const Contender *place, Moment until)
@@ -138,7 +133,7 @@ await_grant(const Contender *place, Moment until)
 		if (!sleep_in_queue(place, until))
 		{
 			leave_queue(place);
-			raise_timeout(place->path);
+			raise_timeout(place->path, HINT_HELD);
 		}
 	sleeper_stop();
 	waiter_end();
@@ -154,6 +149,7 @@ coord_lock(PG_FUNCTION_ARGS)
 	Moment		until = bounded ? clock_after_ms(wait_ms) : MOMENT_NEVER;
 	LockRequest request = lock_request_arguments(fcinfo, 3, !bounded || wait_ms > 0);
 	Contender	contender;
+	CoordResult result;
 	TupleDesc	shape;
 
 	require_own_transactions(fcinfo);
@@ -165,7 +161,10 @@ coord_lock(PG_FUNCTION_ARGS)
 	/* The wait also bounds that for an open transaction which has the lock's node. */
 	if (bounded)
 		caller.patience_ms = (int) Min(Max(wait_ms, BRIEF_PATIENCE_MS), PG_INT32_MAX);
-	raise_unless_ok(lock_request(&caller, &request, &contender));
+	result = lock_request(&caller, &request, &contender);
+	if (result == RESULT_WOULD_BLOCK)
+		raise_timeout(request.path, "An open transaction is using the lock, or the session.");
+	raise_unless_ok(result);
 
 	if (contender.granted_at != 0)
 	{
@@ -173,12 +172,18 @@ coord_lock(PG_FUNCTION_ARGS)
 		SPI_commit();
 	}
 	else if (contender.token == 0)
-		raise_timeout(request.path);
+		raise_timeout(request.path, HINT_HELD);
 	else
 	{
-		PG_ENSURE_ERROR_CLEANUP(abandon_place, 0);
-		await_grant(&contender, until);
-		PG_END_ENSURE_ERROR_CLEANUP(abandon_place, 0);
+		PG_TRY();
+		{
+			await_grant(&contender, until);
+		}
+		PG_FINALLY();
+		{
+			waiter_abandon();
+		}
+		PG_END_TRY();
 	}
 	SPI_finish();
 

@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "recipe/lock.h"
 #include "recipe/waiter.h"
+#include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/syscache.h"
 
@@ -106,10 +107,22 @@ free_slots_of_dropped_databases(void)
 	}
 }
 
+static void
+abandon_on_exit(int code, Datum unused)
+{
+	waiter_abandon();
+}
+
 CoordResult
 waiter_begin(const Contender *contender)
 {
+	static bool watches_exit = false;
+
 	Assert(my_slot == NULL);
+	if (!watches_exit)
+		before_shmem_exit(abandon_on_exit, 0);
+	watches_exit = true;
+
 	if (take_slot(contender))
 		return RESULT_OK;
 	free_slots_of_dropped_databases();

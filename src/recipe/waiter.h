@@ -28,7 +28,7 @@ extern void waiter_end(void);
 /* Removes this process's place, unless it was relieved. Call waiter_end once that has committed. */
 extern CoordResult waiter_leave(Caller *caller, const Contender *contender);
 
-/* Hands the slot, if there still is one, to the worker. Safe in an abort and at exit. */
+/* Hands the slot, if there still is one, to the worker. An exit does that by itself. */
 extern void waiter_abandon(void);
 
 /* Returns whether any sleeper, present or gone, had a slot for the token. */
