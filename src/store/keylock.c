@@ -90,14 +90,29 @@ keylock_acquire(Caller *caller, LOCKTAG tag, LOCKMODE mode)
 	return RESULT_OK;
 }
 
+/* The caller will try again, and meanwhile the grace runs for this lock's holders alone. */
+static CoordResult
+seize_impatiently(Caller *caller, LOCKTAG tag, LOCKMODE mode)
+{
+	int			known_blockers = list_length(caller->blockers);
+	CoordResult result = keylock_acquire(caller, tag, mode);
+
+	if (result == RESULT_WOULD_BLOCK)
+		blocker_evict_overdue(
+			&(Caller){.blockers = list_copy_tail(caller->blockers, known_blockers)});
+	return result;
+}
+
 CoordResult
 keylock_seize(Caller *caller, LOCKTAG tag, LOCKMODE mode)
 {
 	Request request = {tag, mode};
 
+	if (caller->patience_ms != PATIENCE_UNBOUNDED)
+		return seize_impatiently(caller, tag, mode);
+
 	/* A caller whose lock_timeout ends within the grace would never get to evict. */
-	if (caller->patience_ms != PATIENCE_UNBOUNDED ||
-		(LockTimeout > 0 && LockTimeout <= setting_expiry_grace_ms))
+	if (LockTimeout > 0 && LockTimeout <= setting_expiry_grace_ms)
 		return keylock_acquire(caller, tag, mode);
 
 	xact_enlist();

@@ -30,7 +30,7 @@ extern LOCKTAG keylock_tag(KeyKind kind, const void *name, size_t length);
 /* Fails with RESULT_WOULD_BLOCK. */
 extern CoordResult keylock_acquire(Caller *caller, LOCKTAG tag, LOCKMODE mode);
 
-/* The same for a forced revocation: an unbounded wait evicts holders after coord.expiry_grace. */
+/* The same for a forced revocation: holders are evicted after coord.expiry_grace. */
 extern CoordResult keylock_seize(Caller *caller, LOCKTAG tag, LOCKMODE mode);
 
 /* Gives up one acquisition early. */

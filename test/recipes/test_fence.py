@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from harness import Notifications, in_background, raises_sqlstate, stays_true, wait_until
+from harness.door import Door, door_settings
 from recipes.clients import PATH, Waiter, hold, open_session, queue, unlock
 
 # Takes the lock, and then runs each line that it is sent, printing the SQLSTATE of an error.
@@ -178,3 +179,18 @@ def test_a_deposed_leader_that_campaigns_again_is_told(db, conn):
     assert tell(leader, f"SELECT coord.resign('{PATH}', {deposed})") == "ZK006"
     assert conn.rows("SELECT * FROM coord.leader(%s)", PATH) == [
         (successor, "new", granted["token"])]
+
+
+def test_a_delete_through_zookeepers_protocol_evicts_a_fence_too(new_cluster):
+    door = Door(new_cluster({**door_settings(), "coord.expiry_grace": "200ms"})).install()
+    conn, fenced = door.db.connect(), door.db.connect(autocommit=False)
+    _, token = hold(conn)
+    fenced.run("SELECT coord.fence(%s, %s)", PATH, token)
+    waiter = Waiter(door.db)
+
+    with door.connect() as wire:
+        wire.ok("delete", conn.value("SELECT node FROM coord.locks WHERE state = 'held'"), -1)
+
+    assert waiter.token() > token
+    with pytest.raises(psycopg.OperationalError):
+        fenced.commit()
