@@ -40,7 +40,7 @@ def main():
 
     print("\n| Fault | Times |\n|---|--:|")
     for name, count in sorted(faults.items()):
-        print(f"| {name.replace('_', ' ')} | {count:,} |")
+        print(f"| {name} | {count:,} |")
     print("\n| Operation | Succeeded | Got no answer |\n|---|--:|--:|")
     for kind, count in sorted(answered.items()):
         print(f"| {kind} | {count:,} | {unanswered[kind]:,} |")

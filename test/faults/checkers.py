@@ -98,8 +98,8 @@ def no_event_is_skipped(history):
             seen[op.path] = op.version
             may_overlap.discard(op.path)
 
-    yield from (f"no event came before the new version: {op}"
-                for op in history.of("reread", outcome=OK) if op.changed and not op.notified)
+    yield from (f"events were missing when the new version came: {op}"
+                for op in history.of("reread", outcome=OK) if op.came < op.due)
     yield from (f"{client} never heard of the last writes" for client in history.final.behind)
 
 

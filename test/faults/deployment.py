@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 from psycopg.conninfo import make_conninfo
 
-from harness import Client, Cluster, free_port, wait_until
+from harness import Client, Cluster, wait_until
+from harness.door import door_settings
 
-from . import workloads
+from . import wire_workloads, workloads
 from .history import Recorder
 from .linearizability import INITIAL_VALUE
 
@@ -17,7 +18,9 @@ PATIENCE = 90
 
 CAST = [workloads.SqlWriter, workloads.SqlWriter, workloads.SqlLocker, workloads.SqlLocker,
         workloads.Follower, workloads.Listener,
-        workloads.Producer, workloads.Consumer, workloads.Consumer]
+        workloads.Producer, workloads.Consumer, workloads.Consumer,
+        wire_workloads.WireWriter, wire_workloads.WireWriter, wire_workloads.WireLocker,
+        wire_workloads.WireWatcher, wire_workloads.WireSubscriber]
 
 
 class Deployment(ExitStack):
@@ -36,7 +39,8 @@ class Deployment(ExitStack):
         self.primary = self.enter_context(Cluster({
             "coord.expiry_grace": "300ms", "coord.lossless_failover": self.synchronous,
             "coord.max_sessions": 1000, "shared_buffers": "16MB", "wal_keep_size": "64MB",
-            "wal_retrieve_retry_interval": "50ms", "coord.zookeeper_port": free_port()}))
+            "wal_retrieve_retry_interval": "50ms",
+            "coord.zookeeper_min_session_timeout": "100ms", **door_settings()}))
         with self.primary.connect() as connection:
             connection.run("CREATE EXTENSION pg_coord;" + workloads.TABLES)
             for path in [*workloads.REGISTERS, workloads.LOCK, "/queue", "/members"]:
@@ -44,8 +48,7 @@ class Deployment(ExitStack):
             connection.run("SELECT coord.create_topic('rows', %s)", workloads.PARTITIONS)
         if self.synchronous:
             self.primary.configure({"synchronous_standby_names": "*"})
-        self.standby = self.enter_context(
-            self.primary.standby({"coord.zookeeper_port": free_port()}))
+        self.standby = self.enter_context(self.primary.standby(door_settings()))
         self.servers = [self.primary, self.standby]
 
     def replace_primary(self):
@@ -88,8 +91,8 @@ class Deployment(ExitStack):
         assert not silent, f"no service for {silent}"
 
     def processes(self, server, backend_type):
-        """The pids of a server's processes whose type is LIKE that."""
+        """The pids of a server's processes of that type."""
         with server.connect() as connection:
             return connection.column(
-                "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE %s "
-                "AND pid <> pg_backend_pid() ORDER BY backend_type, pid", backend_type)
+                "SELECT pid FROM pg_stat_activity WHERE backend_type = %s "
+                "AND pid <> pg_backend_pid() ORDER BY pid", backend_type)

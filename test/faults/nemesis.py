@@ -13,7 +13,7 @@ from .deployment import PATIENCE
 from .workloads import SESSION_TIMEOUT
 
 BACKENDS = "client backend"
-WORKERS = "pg_coord%"
+WORKERS = ["launcher", "worker", "listener", "writer"]
 
 
 @contextmanager
@@ -49,21 +49,33 @@ class Nemesis:
         self.site = deployment
         self.random = random.Random(seed)
         self.counts = Counter()
-        self._deck = []
+        self._decks = {}
 
     def strike(self):
-        """Injects the next fault and waits for the recovery. Every kind comes up in each deck."""
-        if not self._deck:
-            self._deck = self.random.sample(self.DECK, len(self.DECK))
-        fault = self._deck.pop()
-        self.counts[fault.__name__] += 1
-        with self.site.recorder.op("fault", name=fault.__name__), ExitStack() as meanwhile:
+        """Injects the next fault and waits for the recovery."""
+        fault = self.deal("faults", self.DECK)
+        self._name = fault.__name__.replace("_", " ")
+        with self.site.recorder.op("fault") as op, ExitStack() as meanwhile:
             # A client that sleeps through a fault wakes up with the most outdated beliefs.
             if self.random.random() < 0.25:
                 meanwhile.enter_context(frozen(self.pick(self.site.clients).pid))
             fault(self)
+            op.name = self._name
+        self.counts[self._name] += 1
         self.site.await_recovery()
         self.pause(0.1)
+
+    def deal(self, name, cards):
+        """Each of the cards comes up once before any comes up again."""
+        if not self._decks.get(name):
+            self._decks[name] = self.random.sample(cards, len(cards))
+        return self._decks[name].pop()
+
+    def worker(self):
+        """The type of the background process whose turn it is to suffer the present fault."""
+        worker = self.deal(self._name, WORKERS)
+        self._name = self._name.replace("worker", worker)
+        return f"pg_coord {worker}"
 
     def pick(self, choices):
         """Draws one number however many choices there are, so that later draws stay the same."""
@@ -115,13 +127,13 @@ class Nemesis:
         self.freeze(self.victim(BACKENDS))
 
     def terminate_worker(self):
-        self.send(WORKERS, signal.SIGTERM)
+        self.send(self.worker(), signal.SIGTERM)
 
     def kill_worker(self):
-        self.kill(WORKERS)
+        self.kill(self.worker())
 
     def freeze_worker(self):
-        self.freeze(self.victim(WORKERS))
+        self.freeze(self.victim(self.worker()))
 
     def crash_server(self):
         self.site.primary.crash()
@@ -164,7 +176,7 @@ class Nemesis:
             new.promote()
         site.replace_primary()
 
-    DECK = [cancel_queries, terminate_backends, terminate_backends, kill_backend, freeze_backend,
-            terminate_worker, terminate_worker, terminate_worker, kill_worker, freeze_worker,
+    DECK = [cancel_queries, terminate_backends, kill_backend, freeze_backend,
+            *[terminate_worker] * len(WORKERS), kill_worker, freeze_worker,
             crash_server, restart_server, freeze_server, crash_standby,
             cut_connections, cut_connections, freeze_client, kill_client, fail_over, fail_over]

@@ -153,7 +153,7 @@ def test_right_histories_pass():
     ("no_event_is_skipped", history(subscribe(0), event(1), event(1))),
     ("no_event_is_skipped", history(subscribe(0, may_overlap=True), event(2))),
     ("no_event_is_skipped", history(subscribe(0), write(1, "x"), event(1, value="y"))),
-    ("no_event_is_skipped", history(op("reread", changed=True, notified=False))),
+    ("no_event_is_skipped", history(op("reread", due=2, came=1))),
     ("no_event_is_skipped", history(behind=["c"])),
     ("only_a_loss_ends_a_position", history(LOSS, op("follow", based_on=0, given=1))),
     ("only_a_loss_ends_a_position", history(op("follow", based_on=0, given=0, outcome=REFUSED,

@@ -58,7 +58,7 @@ def test_no_fault_breaks_a_promise(synchronous):
     assert not verdict.problems, str(verdict)
     assert {op.kind for op in verdict.history.ops if op.outcome == OK} >= {
         "read", "write", "append", "lock", "fenced write", "heartbeat", "event", "produce",
-        "consume"}
+        "consume", "reread"}
 
 
 def test_planted_faults_are_caught():

@@ -34,7 +34,7 @@ class Workload:
         self.addresses = addresses
         self.random = random.Random(seed)
         self.doors = []
-        self.sql = self.open(SqlDoor(addresses["sql"]))
+        self.door = self.sql = self.open(SqlDoor(addresses["sql"]))
 
     def open(self, door):
         self.doors.append(door)
@@ -46,10 +46,6 @@ class Workload:
 
 class SqlWriter(Workload):
     writes = True
-
-    @property
-    def door(self):
-        return self.sql
 
     def step(self):
         path = self.random.choice(REGISTERS)
