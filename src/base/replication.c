@@ -12,12 +12,18 @@
 /* PostgreSQL wakes only those who wait inside a commit, where a cancel cannot be an error. */
 #define POLL_MS 10
 
-static pg_atomic_uint64 *noted;
+typedef struct Commits
+{
+	pg_atomic_uint64 noted;
+	pg_atomic_uint64 doubted; /* the end of those whose wait was cut short, until it is confirmed */
+} Commits;
+
+static Commits *commits;
 
 static Size
 replication_size(void)
 {
-	return sizeof(*noted);
+	return sizeof(Commits);
 }
 
 static void
@@ -25,9 +31,11 @@ replication_attach(const char *name)
 {
 	bool found;
 
-	noted = ShmemInitStruct(name, replication_size(), &found);
-	if (!found)
-		pg_atomic_init_u64(noted, InvalidXLogRecPtr);
+	commits = ShmemInitStruct(name, replication_size(), &found);
+	if (found)
+		return;
+	pg_atomic_init_u64(&commits->noted, InvalidXLogRecPtr);
+	pg_atomic_init_u64(&commits->doubted, InvalidXLogRecPtr);
 }
 
 void
@@ -38,20 +46,20 @@ replication_init(void)
 	shared_register(&area);
 }
 
-void
-replication_note(XLogRecPtr end)
-{
-	uint64 known = pg_atomic_read_u64(noted);
-
-	while (known < end && !pg_atomic_compare_exchange_u64(noted, &known, end))
-		continue;
-}
-
-XLogRecPtr
-replication_noted(void)
+static XLogRecPtr
+read_end(pg_atomic_uint64 *end)
 {
 	pg_read_barrier();
-	return pg_atomic_read_u64(noted);
+	return pg_atomic_read_u64(end);
+}
+
+static void
+raise_end(pg_atomic_uint64 *end, XLogRecPtr floor)
+{
+	uint64 known = pg_atomic_read_u64(end);
+
+	while (known < floor && !pg_atomic_compare_exchange_u64(end, &known, floor))
+		continue;
 }
 
 /* Whether a commit that ends there would be past its wait, or would not wait at all. */
@@ -83,20 +91,38 @@ is_flushed_by_enough(XLogRecPtr end)
 static bool
 is_confirmed(XLogRecPtr end)
 {
-	return max_wal_senders == 0 || SyncRepConfig == NULL || is_released(end) ||
-		   is_flushed_by_enough(end);
+	if (end == InvalidXLogRecPtr)
+		return true;
+	if (!is_released(end) && (SyncRepConfig == NULL || !is_flushed_by_enough(end)))
+		return false;
+	pg_atomic_compare_exchange_u64(&commits->doubted, &end, InvalidXLogRecPtr);
+	return true;
+}
+
+void
+replication_note(XLogRecPtr end)
+{
+	raise_end(&commits->noted, end);
+	if (max_wal_senders > 0 && SyncRepConfig != NULL && !is_released(end))
+		raise_end(&commits->doubted, end);
+}
+
+XLogRecPtr
+replication_noted(void)
+{
+	return read_end(&commits->noted);
 }
 
 bool
 replication_is_confirmed(void)
 {
-	return is_confirmed(replication_noted());
+	return is_confirmed(read_end(&commits->doubted));
 }
 
 void
 replication_await_confirmation(void)
 {
-	XLogRecPtr end = replication_noted();
+	XLogRecPtr end = read_end(&commits->doubted);
 
 	while (!is_confirmed(end))
 	{

@@ -20,10 +20,10 @@ extern void replication_note(XLogRecPtr end);
 /* The end of all that was noted on this server since it started. */
 extern XLogRecPtr replication_noted(void);
 
-/* Whether the synchronous standbys, if there must be any, have all that was noted. */
+/* Whether the synchronous standbys have all that was noted while there had to be any. */
 extern bool replication_is_confirmed(void);
 
-/* Waits until they have all that was noted before the call. Answers cancels by raising an error. */
+/* Waits until that is so of what was noted before the call. Answers cancels by raising an error. */
 extern void replication_await_confirmation(void);
 
 #endif

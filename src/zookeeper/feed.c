@@ -2,6 +2,7 @@
 
 #include "access/xact.h"
 #include "base/database.h"
+#include "base/replication.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -21,6 +22,7 @@ static int64		 delivered_through;
 static Positions	 delivered_above;
 static bool			 listening; /* for commits */
 static bool			 behind;	/* something may have committed since the latest snapshot */
+static bool			 withheld;
 static Moment		 closed_until;
 static Snapshot		 snapshot;
 static MemoryContext row_context;
@@ -134,7 +136,8 @@ feed_open(void)
 	horizon = changelog_horizon();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	visible = GetActiveSnapshot();
-	if (batch_is_unreported_in(visible))
+	withheld = !replication_is_confirmed();
+	if (withheld || batch_is_unreported_in(visible))
 		return NULL;
 
 	/* With nobody to tell, it is enough to note which rows above the horizon are visible. */
@@ -146,6 +149,12 @@ feed_open(void)
 	behind = false;
 	snapshot = visible;
 	return snapshot;
+}
+
+bool
+feed_awaits_standby(void)
+{
+	return withheld && IsTransactionState();
 }
 
 void

@@ -7,7 +7,8 @@
  * Invariants:
  * - While the snapshot is open, exactly the rows that it sees have been delivered.
  * - A snapshot is taken after the requests that it serves were read, so no read is stale.
- * - The snapshot never shows a batch before the writer has said that its commit is durable.
+ * - The snapshot never shows a batch before the writer has said that its commit is durable, nor
+ *	 any commit that the synchronous standby lacks.
  * - A batch's replies go out among its events, in the order in which the requests ran.
  */
 #ifndef COORD_FEED_H
@@ -19,9 +20,12 @@ extern void feed_start(void);
 
 /*
  * Returns the round's snapshot, opening it if need be. NULL means not now: the writer is about
- * to report, or our tables are locked. Exits if the extension is gone.
+ * to report, our tables are locked, or the standby lacks a commit. Exits if the extension is gone.
  */
 extern Snapshot feed_open(void);
+
+/* Whether it was the last of these. The tables can then be read, for what shows no node. */
+extern bool feed_awaits_standby(void);
 
 /* Ends the round's transaction, if there is one. */
 extern void feed_close(void);

@@ -37,6 +37,15 @@ prepare_to_read(Connection *connection)
 	return connection->turn == TURN_READY;
 }
 
+/* Clients must be able to keep their sessions, however long the standby is away. */
+static bool
+prepare_to_greet(Connection *connection)
+{
+	if (!prepare_to_read(connection) && connection->turn == TURN_SNAPSHOT && feed_awaits_standby())
+		connection_set_turn(connection, TURN_READY);
+	return connection->turn == TURN_READY;
+}
+
 static void
 serve_greeting(Connection *connection)
 {
@@ -47,7 +56,7 @@ serve_greeting(Connection *connection)
 
 	if (word != NULL)
 	{
-		if (word->reads && !prepare_to_read(connection))
+		if (word->reads && !prepare_to_greet(connection))
 			return;
 		word->answer(&connection->caller, connection_output(connection));
 		connection_close_after_output(connection, NULL);
@@ -57,7 +66,7 @@ serve_greeting(Connection *connection)
 		connection_close(connection, "it sent neither a handshake nor a known four-letter word");
 	else if (handshake.session == 0)
 		greeting_ask_for_session(connection, &handshake);
-	else if (prepare_to_read(connection))
+	else if (prepare_to_greet(connection))
 		greeting_resume(connection, &handshake);
 }
 

@@ -2,6 +2,7 @@
 
 #include "access/xact.h"
 #include "attach.h"
+#include "base/xact.h"
 #include "base/database.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
@@ -151,6 +152,7 @@ run_and_commit(Bytes batch)
 	process_begin("running the writes of ZooKeeper clients");
 	if (!OidIsValid(store_hold_installation()) || !attach_database() || my_database->recovering)
 		proc_exit(0);
+	xact_vouch_for_reads();
 	savepoints = 0;
 	stop_at = clock_after_ms(BATCH_MAX_MS);
 	for (running = 0; batch.length > 0 && (running == 0 || !batch_is_spent()); running++)

@@ -7,7 +7,8 @@ import psycopg
 import pytest
 
 from core.support import changes, ephemeral, open_session, position
-from harness import Notifications, in_background, stays_true, wait_until
+from harness import Notifications, in_background, stays_true, wait_until, wire
+from harness.door import Door, door_settings
 
 A_WHILE = 1
 
@@ -137,3 +138,26 @@ def test_heartbeats_count_while_a_new_primary_waits_for_its_first_standby(privat
         conn.run("SELECT coord.heartbeat(%s)", session)
         time.sleep(0.05)
     assert conn.value("SELECT coord.put('/mine', 'still', %s)", session) == 1
+
+
+def test_the_wire_shows_no_commit_that_the_standby_lacks(new_cluster):
+    """A client that found its node after a lost reply would take itself for the lock's holder."""
+    door = Door(new_cluster(door_settings())).install()
+    standby = new_cluster(door_settings(), standby_of=door.cluster)
+    door.cluster.configure({"synchronous_standby_names": "*"})
+    creator, reader = door.connect(), door.connect()
+    standby.stop()
+    creator.send(("create", "/mine", b"", wire.OPEN, wire.EPHEMERAL))
+    await_standby_wait(door.db.connect(), "pg_coord writer")
+    door.cluster.crash()
+    door.cluster.start()
+    door.wait_until_open()
+
+    creator, reader = creator.resume(), reader.resume()
+    creator.send(("create", "/mine", b"", wire.OPEN, wire.EPHEMERAL))
+    reader.send(("exists", "/mine", False))
+    for client in (creator, reader):
+        assert stays_true(lambda: client.call("ping") == (wire.OK, []), A_WHILE)
+    standby.start()
+    assert creator.reply().status == wire.NODE_EXISTS
+    assert reader.reply().body[0].owner == creator.session
