@@ -8,6 +8,7 @@
 #include "base/replication.h"
 #include "base/settings.h"
 #include "base/shared.h"
+#include "base/sleeper.h"
 #include "base/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_database.h"
@@ -169,6 +170,7 @@ after_extension_dropped(Datum installation)
 	if (database == NULL)
 		return;
 	deadline_forget(MyDatabaseId, DatumGetObjectId(installation));
+	sleeper_wake_database();
 
 	/* Any duty shows the worker that it can leave. */
 	duty_request_in(database, DUTY_DISPATCH, MOMENT_AT_ONCE);

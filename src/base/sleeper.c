@@ -188,6 +188,13 @@ sleeper_is_listened_to(SleepKey key)
 	return false;
 }
 
+static void
+wake(int sleeper)
+{
+	pg_atomic_write_u32(&woken[sleeper], true);
+	SetLatch(&GetPGProcByNumber(sleeper)->procLatch);
+}
+
 bool
 sleeper_wake(SleepKey key)
 {
@@ -198,10 +205,7 @@ sleeper_wake(SleepKey key)
 	for (int i = 0; i < WORDS_PER_BUCKET; i++)
 		for (uint32 word = pg_atomic_read_u32(&words[i]); word != 0; word &= word - 1)
 		{
-			int sleeper = i * WORD_BITS + pg_rightmost_one_pos32(word);
-
-			pg_atomic_write_u32(&woken[sleeper], true);
-			SetLatch(&GetPGProcByNumber(sleeper)->procLatch);
+			wake(i * WORD_BITS + pg_rightmost_one_pos32(word));
 			any = true;
 		}
 	return any;
@@ -219,4 +223,12 @@ sleeper_wake_at_commit(SleepKey key)
 	static const XactAction action = {.after_commit = wake_deferred};
 
 	xact_defer(&action, UInt32GetDatum(key));
+}
+
+void
+sleeper_wake_database(void)
+{
+	for (int i = 0; i < MaxBackends; i++)
+		if (GetPGProcByNumber(i)->databaseId == MyDatabaseId)
+			wake(i);
 }

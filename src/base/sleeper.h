@@ -55,4 +55,7 @@ extern bool sleeper_is_listened_to(SleepKey key);
 extern bool sleeper_wake(SleepKey key);
 extern void sleeper_wake_at_commit(SleepKey key);
 
+/* Whatever they are listening to. */
+extern void sleeper_wake_database(void);
+
 #endif

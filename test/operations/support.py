@@ -7,7 +7,7 @@ from harness import Notifications, raises_sqlstate, wait_until
 LASTING = [
     "SELECT * FROM coord.nodes WHERE path LIKE '/app%' OR path = '/box' ORDER BY path",
     "SELECT data, version FROM coord.get('/')",
-    "SELECT path, a.* FROM coord.nodes, coord.get_acl(path) a WHERE path LIKE '/app%' ORDER BY 1",
+    "SELECT path, a FROM coord.nodes, coord.get_acl(path) a WHERE path LIKE '/app%' ORDER BY 1, 2",
     "SELECT * FROM coord.topics WHERE topic = 'orders'",
     "SELECT * FROM coord.offsets WHERE group_name = 'billing' ORDER BY partition",
     "SELECT owner, created_at FROM coord.groups WHERE group_name = 'billing'",
