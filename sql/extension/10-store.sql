@@ -32,9 +32,11 @@ CREATE FUNCTION coord_store.text_or_null(bytea) RETURNS text
     AS 'MODULE_PATHNAME', 'coord_text_or_null' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION coord_store.text_or_null IS 'UTF-8 data as text; NULL for other data';
 
-CREATE FUNCTION coord_store.note_restored() RETURNS trigger
-    AS 'MODULE_PATHNAME', 'coord_note_restored' LANGUAGE c;
-COMMENT ON FUNCTION coord_store.note_restored IS 'keeps new numbers above those that a restore brings in the named columns';
+-- The C code checks no constraints, so only the rows of a restore reach this. A trigger would miss
+-- those that come with --disable-triggers.
+CREATE FUNCTION coord_store.note_restored(number bigint) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'coord_note_restored' LANGUAGE c STRICT;
+COMMENT ON FUNCTION coord_store.note_restored IS 'keeps new numbers above one that a restore brings';
 
 CREATE FUNCTION coord_store.ignore_replicated() RETURNS trigger
     AS 'MODULE_PATHNAME', 'coord_ignore_replicated' LANGUAGE c;
@@ -118,10 +120,7 @@ SELECT pg_catalog.pg_extension_config_dump('coord_store.node', '');
 SELECT pg_catalog.pg_extension_config_dump('coord_store.log',
     'WHERE position = (SELECT pg_catalog.max(position) FROM coord_store.log)');
 
-CREATE TRIGGER restored AFTER INSERT ON coord_store.node
-    FOR EACH ROW EXECUTE FUNCTION coord_store.note_restored('modified_rev', 'children_rev');
-CREATE TRIGGER restored AFTER INSERT ON coord_store.log
-    FOR EACH ROW EXECUTE FUNCTION coord_store.note_restored('position');
-ALTER TABLE coord_store.node ENABLE ALWAYS TRIGGER restored;
-ALTER TABLE coord_store.log ENABLE ALWAYS TRIGGER restored;
+ALTER TABLE coord_store.node ADD CONSTRAINT restored
+    CHECK (coord_store.note_restored(greatest(modified_rev, children_rev)));
+ALTER TABLE coord_store.log ADD CONSTRAINT restored CHECK (coord_store.note_restored(position));
 

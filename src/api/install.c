@@ -4,9 +4,7 @@
 #include "api/door.h"
 #include "attach.h"
 #include "commands/trigger.h"
-#include "executor/spi.h"
 #include "replication/logicalworker.h"
-#include "utils/rel.h"
 
 PG_FUNCTION_INFO_V1(coord_install);
 PG_FUNCTION_INFO_V1(coord_note_restored);
@@ -20,30 +18,13 @@ coord_install(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/*
- * A row trigger after INSERT, whose arguments name the bigint columns that hold numbers from the
- * counter. The store fires no triggers, so only a restore gets here.
- */
+/* coord_store.note_restored(number): always true. */
 Datum
 coord_note_restored(PG_FUNCTION_ARGS)
 {
-	const TriggerData *event = (TriggerData *) fcinfo->context;
-	TupleDesc		   shape;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(event->tg_event))
-		elog(ERROR, "coord_store.note_restored must be fired for each row");
 	sql_writer();
-
-	shape = RelationGetDescr(event->tg_relation);
-	for (int i = 0; i < event->tg_trigger->tgnargs; i++)
-	{
-		int	  column = SPI_fnumber(shape, event->tg_trigger->tgargs[i]);
-		bool  isnull;
-		Datum number = SPI_getbinval(event->tg_trigtuple, shape, column, &isnull);
-
-		attach_note_restored(isnull ? 0 : DatumGetInt64(number));
-	}
-	return PointerGetDatum(NULL);
+	attach_note_restored(PG_GETARG_INT64(0));
+	PG_RETURN_BOOL(true);
 }
 
 /* A row trigger before any write. A restore may also run as a replica, and its rows must pass. */

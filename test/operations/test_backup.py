@@ -4,21 +4,111 @@ import time
 
 import pytest
 
-from core.support import assert_tree_is_sound, ephemeral, exists, wait_until_gone
+from core.support import assert_tree_is_sound, ephemeral, exists, repeating, wait_until_gone
 from harness import wait_until
 from harness.process import server_folder
-from operations.support import Household, kept_alive
+from operations.support import Household, assert_is_served, kept_alive
 
 
-def test_a_restore_row_by_row_is_not_raced_for_the_root(db, conn, cluster, request):
+def psql_restore(db, script):
+    db.tool("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", f"--file={script}")
+
+
+def assert_is_restored(household, db):
+    household.assert_lasting_state_is_kept(db)
+    household.assert_session_is_over(db)
+    household.assert_a_successor_gets_higher_numbers(db)
+    assert_is_served(db)
+
+
+@pytest.fixture
+def target(cluster):
+    yield cluster.create_database("target", extension=False)
+    cluster.drop_database("target")
+
+
+@pytest.mark.parametrize("options", [[], ["--inserts"]], ids=["copy", "inserts"])
+def test_a_plain_dump(db, target, tmp_path, options):
+    household = Household(db)
+    db.tool("pg_dump", f"--file={tmp_path}/dump", *options)
+    psql_restore(target, tmp_path / "dump")
+    assert_is_restored(household, target)
+
+
+@pytest.mark.parametrize("option", ["--jobs=4", "--single-transaction"])
+def test_a_parallel_dump(db, target, tmp_path, option):
+    household = Household(db)
+    db.tool("pg_dump", "--format=directory", "--jobs=4", f"--file={tmp_path}/dump")
+    target.tool("pg_restore", "--exit-on-error", option, "--dbname=target", tmp_path / "dump")
+    assert_is_restored(household, target)
+
+
+def test_a_restore_over_the_database_itself(db, conn, tmp_path):
+    household = Household(db)
+    db.tool("pg_dump", "--format=custom", f"--file={tmp_path}/dump")
+    conn.run("SELECT coord.delete('/app', recursive => true), coord.set('/', 'later')")
+    db.tool("pg_restore", "--exit-on-error", "--clean", f"--dbname={db.name}", tmp_path / "dump")
+    assert_is_restored(household, db)
+
+
+@pytest.mark.parametrize("options", [[], ["--disable-triggers"]], ids=["plain", "no triggers"])
+def test_only_the_tree_can_be_copied_into_a_new_installation(db, target, tmp_path, options):
+    household = Household(db)
+    db.tool("pg_dump", "--data-only", "--schema=coord_store", f"--file={tmp_path}/dump", *options)
+    target.connect().run("CREATE EXTENSION pg_coord; GRANT USAGE ON SCHEMA coord TO app")
+    psql_restore(target, tmp_path / "dump")
+    assert_is_restored(household, target)
+
+
+def test_pg_dumpall_into_a_server_whose_roles_have_other_oids(private_db, new_cluster, tmp_path):
+    household = Household(private_db)
+    script = private_db.tool("pg_dumpall").replace("CREATE ROLE postgres;", "")
+    (tmp_path / "dump").write_text(script)
+    target = new_cluster()
+    target.connect().run("; ".join(f"CREATE ROLE other_{n}" for n in range(500)))
+    psql_restore(target.database(), tmp_path / "dump")
+    assert_is_restored(household, target.database("test"))
+
+
+def test_a_dump_during_writes_is_one_consistent_tree(db, target, tmp_path):
+    writer = db.connect()
+    write = """SELECT coord.create('/q/', sequential => true, parents => true),
+                      coord.increment('/n')"""
+    writer.run(write)
+    with repeating(lambda: writer.run(write)):
+        db.tool("pg_dump", "--format=directory", "--jobs=2", f"--file={tmp_path}/dump")
+    target.tool("pg_restore", "--exit-on-error", "--jobs=2", "--dbname=target", tmp_path / "dump")
+    conn = target.connect()
+    assert_tree_is_sound(conn)
+    count = int(conn.value("SELECT coord.get_text('/n')"))
+    assert conn.rows(write) == [(f"/q/{count:010}", count + 1)]
+
+
+def test_an_ordinary_owner_dumps_the_rest_or_with_pg_read_all_data_everything(db, conn, target,
+                                                                              app, tmp_path):
+    household = Household(db)
+    conn.run(f"ALTER DATABASE {db.name} OWNER TO {app}")
+    db.connect(user=app).run("CREATE TABLE orders AS SELECT 'mine' AS item")
+    with pytest.raises(RuntimeError, match="permission denied for schema coord_store"):
+        db.tool("pg_dump", f"--username={app}")
+    rest = db.tool("pg_dump", f"--username={app}", "--exclude-schema=coord_store")
+    assert "mine" in rest and "CREATE EXTENSION" in rest and "/app" not in rest
+
+    conn.run(f"GRANT pg_read_all_data TO {app}")
+    db.tool("pg_dump", f"--username={app}", f"--file={tmp_path}/dump")
+    psql_restore(target, tmp_path / "dump")
+    assert_is_restored(household, target)
+
+
+def test_a_restore_row_by_row_is_not_raced_for_the_root(db, conn, target):
     ephemeral(conn, "/member")
     conn.run("SELECT coord.create('/brief', ttl => '2s'), coord.set('/', 'root')")
     dump = db.tool("pg_dump", "--data-only", "--inserts")
     rows = [line for line in dump.splitlines() if line.startswith("INSERT")]
     [root] = [row for row in rows if "'/'," in row]
 
-    conn = cluster.create_database("restored").connect()
-    request.addfinalizer(lambda: cluster.drop_database("restored"))
+    conn = target.connect()
+    conn.run("CREATE EXTENSION pg_coord")
     for row in rows:
         if row != root:
             conn.run(row)
@@ -43,9 +133,7 @@ def test_a_base_backup_that_is_simply_started_ends_sessions_once(private_db, req
     with kept_alive(private_db, household.session):
         copy = base_backup(private_db.cluster, request)
     db = copy.start().database("test")
-    household.assert_session_is_over(db)
-    household.assert_lasting_state_is_kept(db)
-    household.assert_a_successor_gets_higher_numbers(db)
+    assert_is_restored(household, db)
 
     assert exists(copy.create_database("fresh").connect(), "/")
     session = ephemeral(db.connect(), "/later")
@@ -77,7 +165,5 @@ def test_point_in_time_recovery_is_never_taken_for_lossless(new_cluster, request
     db = copy.start().database("test")
     conn = db.connect()
     wait_until(lambda: conn.value("SELECT NOT pg_is_in_recovery()"), "the end of recovery")
-    household.assert_session_is_over(db)
-    household.assert_lasting_state_is_kept(db)
-    household.assert_a_successor_gets_higher_numbers(db)
+    assert_is_restored(household, db)
     copy.check_log()
