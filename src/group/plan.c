@@ -94,7 +94,12 @@ enrol_topics(GroupPlan *plan, List *topics)
 			plan->topics = lappend(plan->topics, lfirst(cell));
 		}
 
-	/* This refuses more partitions than an int can number. */
+	/* Only a join or a topic's growth can get here, and its caller rolls back. */
+	if (npartitions > GROUP_MAX_PARTITIONS)
+		raise_unless_ok(
+			fail_with_hint(RESULT_PAST_LIMIT, "Spread the topics over several groups.",
+						   "a group would read %zu partitions, more than the limit of %d",
+						   npartitions, GROUP_MAX_PARTITIONS));
 	plan->claims = palloc0(mul_size(npartitions, sizeof(Claim)));
 	plan->member_of = palloc(npartitions * sizeof(int));
 	plan->roster.ntopics = list_length(plan->topics);

@@ -2,7 +2,8 @@
  * One change to a group, made under its exclusive lock.
  *
  * Claims are written as they change. Members are gathered here, so that each is written and told
- * once, however many of its partitions moved. Nothing in a rebalance waits or fails.
+ * once, however many of its partitions moved. Nothing in a rebalance waits, and it fails only
+ * by raising an error for a group that has grown past GROUP_MAX_PARTITIONS.
  */
 #ifndef COORD_REBALANCE_H
 #define COORD_REBALANCE_H
@@ -10,6 +11,9 @@
 #include "group/assignor.h"
 #include "group/tables.h"
 #include "utils/hsearch.h"
+
+/* Planning a whole group holds them all in memory. */
+#define GROUP_MAX_PARTITIONS 2000000
 
 #define ASSIGNOR_UNIFORM "uniform"
 #define ASSIGNOR_RANGE "range"

@@ -28,3 +28,14 @@ def test_the_changes_of_one_transaction_are_limited(conn):
     with raises_sqlstate("54000", "500 MB"):
         conn.run("SELECT coord.set('/a', '') FROM generate_series(1, 600)")
     assert conn.value("SELECT coord.set('/a', '')") == 1
+
+
+def test_the_partitions_of_a_topic_and_of_a_group_are_limited(conn):
+    with raises_sqlstate("54000", "1000000"):
+        conn.run("SELECT coord.create_topic('t', 1000001)")
+    conn.run("SELECT coord.create_topic('t' || n, 1) FROM generate_series(1, 3) n")
+    # The refusal comes before any partition is read, and making them would take a minute.
+    conn.run("UPDATE coord_store.topic SET partitions = 1000000")
+    with raises_sqlstate("54000", "2000000"):
+        conn.run("SELECT coord.join_group('g', coord.open_session(), pattern => 't.')")
+    assert not conn.rows("SELECT FROM coord.groups")
