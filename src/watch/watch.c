@@ -18,11 +18,11 @@ static const size_t watch_columns[] = {
 
 const StoreTable watch_table = STORE_TABLE("watch", watch_columns);
 
-/* Those of the example's session, and with two keys of its terms_hash. */
+/* Those of the example's session with its hash of terms. */
 static List *
-find_watches(const Watch *example, int nequal)
+find_watches(const Watch *example)
 {
-	return store_scan_all(store_scan(&watch_table, "watch_by_session", example, nequal, NULL),
+	return store_scan_all(store_scan(&watch_table, "watch_by_session", example, 2, NULL),
 						  sizeof(Watch));
 }
 
@@ -102,7 +102,7 @@ watch_add(Caller *caller, Watch *watch)
 	RETURN_UNLESS_OK(session_use_exclusively(caller, watch->session, NULL));
 
 	watch->terms_hash = hash_terms(watch);
-	neighbours = find_watches(watch, 2);
+	neighbours = find_watches(watch);
 	foreach (cell, neighbours)
 	{
 		const Watch *other = lfirst(cell);
@@ -151,12 +151,16 @@ watch_remove(Caller *caller, int64 id)
 CoordResult
 watch_release_session(Caller *caller, int64 session)
 {
-	List	   *watches = find_watches(&(Watch){.session = session}, 1);
+	Watch		watch = {.session = session};
+	StoreScan  *scan = store_scan(&watch_table, "watch_by_session", &watch, 1, NULL);
+	size_t		began_at = changelog_pending_length();
+	CoordResult pace = RESULT_OK;
 	CoordResult outcome = RESULT_OK;
-	ListCell   *cell;
 
-	foreach (cell, watches)
-		if (watch_delete(caller, ((const Watch *) lfirst(cell))->id) == RESULT_WOULD_BLOCK)
+	while (store_scan_next(scan, &watch) &&
+		   (pace = session_pace_release(caller, began_at)) == RESULT_OK)
+		if (watch_delete(caller, watch.id) == RESULT_WOULD_BLOCK)
 			outcome = RESULT_WOULD_BLOCK;
-	return outcome;
+	store_scan_end(scan);
+	return outcome != RESULT_OK ? outcome : pace;
 }

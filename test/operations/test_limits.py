@@ -39,3 +39,13 @@ def test_the_partitions_of_a_topic_and_of_a_group_are_limited(conn):
     with raises_sqlstate("54000", "2000000"):
         conn.run("SELECT coord.join_group('g', coord.open_session(), pattern => 't.')")
     assert not conn.rows("SELECT FROM coord.groups")
+
+
+def test_a_session_with_very_many_watches_is_released_in_steps(db, conn):
+    owner = db.connect()
+    owner.run("SELECT coord.watch('/' || n, s) FROM coord.open_session(NULL, '', true) s, "
+              "generate_series(1, 50000) n")
+    rows = conn.value("SELECT count(*) FROM coord_store.log")
+    owner.close()
+    wait_until(lambda: conn.value("SELECT watches FROM coord.stats") == 0, "the watches to go")
+    assert conn.value("SELECT count(*) FROM coord_store.log") >= rows + 3
