@@ -41,7 +41,7 @@ coord_ignore_replicated(PG_FUNCTION_ARGS)
 																		: event->tg_trigtuple);
 	if (!logged)
 		ereport(LOG, errmsg("pg_coord ignores the rows that a subscription brings for its tables"),
-				errhint("Copy a tree with pg_dump --data-only --schema=coord_store."));
+				errhint("Copy a tree with pg_dump --data-only --table='coord_store.*'."));
 	logged = true;
 	return PointerGetDatum(NULL);
 }

@@ -54,7 +54,7 @@ def test_a_restore_over_the_database_itself(db, conn, tmp_path):
 @pytest.mark.parametrize("options", [[], ["--disable-triggers"]], ids=["plain", "no triggers"])
 def test_only_the_tree_can_be_copied_into_a_new_installation(db, target, tmp_path, options):
     household = Household(db)
-    db.tool("pg_dump", "--data-only", "--schema=coord_store", f"--file={tmp_path}/dump", *options)
+    db.tool("pg_dump", "--data-only", "--table=coord_store.*", f"--file={tmp_path}/dump", *options)
     target.connect().run("CREATE EXTENSION pg_coord; GRANT USAGE ON SCHEMA coord TO app")
     psql_restore(target, tmp_path / "dump")
     assert_is_restored(household, target)
