@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from core.support import ephemeral, exists, position, wait_until_gone
+from core.support import changes, ephemeral, exists, position, wait_until_gone
 from harness import wait_until
+from harness.door import Door, door_settings
+from harness.wire import EPHEMERAL, Event
+from operations.support import Household, assert_is_served, kept_alive
 
 DAY = 86400
 
@@ -35,6 +38,8 @@ class Clock:
 
 @pytest.fixture
 def clock(private_db):
+    private_db.cluster.settings.update({**door_settings(),
+                                        "coord.zookeeper_min_session_timeout": "1s"})
     return Clock(private_db)
 
 
@@ -59,3 +64,60 @@ def test_a_step_back_does_not_delay_the_release_of_an_expired_session(private_db
         clock.set(-DAY)
         assert exists(conn, "/a")
     wait_until_gone(conn, "/a")
+
+
+@pytest.mark.parametrize("step", [DAY, -DAY], ids=["forward", "back"])
+def test_a_step_ends_no_session_and_prolongs_none(private_db, clock, step):
+    household = Household(private_db, timeout="1h")
+    conn = private_db.connect()
+    ephemeral(conn, "/silent", "1s")
+    with kept_alive(private_db, ephemeral(conn, "/beating", "2s")):
+        clock.set(step)
+        wait_until_gone(conn, "/silent")
+        assert_is_served(private_db)
+        assert exists(conn, "/beating")
+    before = position(conn)
+    conn.run("SELECT coord.create('/after')")
+    assert ("created", "/after") in changes(conn, before)
+    household.position = position(conn)
+    household.assert_session_is_kept(private_db)
+    household.assert_a_successor_gets_higher_numbers(private_db)
+
+
+def test_numbers_grow_through_a_crash_and_a_restore_with_the_clock_behind(private_db, clock,
+                                                                          new_cluster, tmp_path):
+    clock.set(DAY)
+    household = Household(private_db)
+    private_db.tool("pg_dump", f"--file={tmp_path}/dump")
+    clock.set(0)
+    private_db.cluster.stop("immediate")
+    private_db.cluster.start()
+    household.assert_a_successor_gets_higher_numbers(private_db)
+
+    restored = new_cluster().create_database("restored", extension=False)
+    restored.connect().run("CREATE ROLE app LOGIN")
+    restored.tool("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file={tmp_path}/dump")
+    restored.cluster.restart()
+    household.assert_a_successor_gets_higher_numbers(restored)
+
+
+def test_a_ttl_is_counted_by_the_wall_clock(private_db, clock):
+    conn = private_db.connect()
+    conn.run("SELECT coord.create('/a', ttl => '1s')")
+    clock.set(-DAY)
+    conn.run("SELECT coord.create('/b', ttl => '100ms')")
+    wait_until_gone(conn, "/b")
+    clock.set(0)
+    wait_until_gone(conn, "/a")
+
+
+@pytest.mark.parametrize("step", [DAY, -DAY], ids=["forward", "back"])
+def test_a_step_costs_a_zookeeper_client_nothing(private_db, clock, step):
+    door = Door(private_db.cluster).install()
+    wire, silent = door.connect(), door.connect(timeout_ms=1000)
+    silent.create("/silent", mode=EPHEMERAL)
+    before = wire.ok("exists", "/silent", True).czxid
+    clock.set(step)
+    assert wire.receive() == Event("deleted", "/silent")
+    wire.create("/after")
+    assert wire.resume().ok("exists", "/after", False).czxid > before

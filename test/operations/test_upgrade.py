@@ -1,0 +1,48 @@
+"""pg_upgrade, from the installation in OLD_BINDIR or else from this one."""
+
+import os
+from pathlib import Path
+
+from core.support import wait_until_gone
+from harness import Cluster, program
+from harness.door import Door, door_settings
+from harness.process import run
+from harness.wire import EPHEMERAL
+from operations.support import Household, assert_is_served
+
+
+def test_pg_upgrade_keeps_everything_even_sessions(request):
+    bindir = os.environ.get("OLD_BINDIR")
+    settings = {**door_settings(), "coord.zookeeper_database": "test"}
+    old, new = Cluster(settings, bindir=Path(bindir) if bindir else None), Cluster(settings)
+    for cluster in (old, new):
+        request.addfinalizer(cluster.destroy)
+    db = old.start().create_database("test")
+    household = Household(db)
+    db.connect().run("SELECT coord.create('/brief', ttl => '1s')")
+    wire = Door(old).install().connect()
+    wire.create("/wire", mode=EPHEMERAL)
+    print("Upgrading from", db.connect().value("SHOW server_version"))
+    old.stop()
+
+    # The default changed with PostgreSQL 18, and both sides must agree.
+    if "checksum version:           0" in run([old.bindir / "pg_controldata", old.data_folder]):
+        if "checksum version:           1" in run([program("pg_controldata"), new.data_folder]):
+            run([program("pg_checksums"), "--disable", "--no-sync", new.data_folder],
+                unprivileged=True)
+    new.start().stop()
+    run(["env", *map("=".join, new.server_environment.items()), program("pg_upgrade"),
+         "--username=postgres", "--no-sync", "--link", f"--socketdir={new.socket_folder}",
+         f"--old-bindir={old.bindir}", f"--old-datadir={old.data_folder}",
+         f"--new-bindir={new.bindir}", f"--new-datadir={new.data_folder}"],
+        unprivileged=True, cwd=new.folder)
+
+    db = new.start().database("test")
+    Door(new).wait_until_open()
+    assert wire.resume().ok("exists", "/wire", False).owner == wire.session
+    household.assert_lasting_state_is_kept(db)
+    household.assert_session_is_kept(db)
+    household.assert_a_successor_gets_higher_numbers(db)
+    wait_until_gone(db.connect(), "/brief")
+    assert_is_served(db)
+    new.check_log()
