@@ -30,6 +30,7 @@ DEFAULT_SETTINGS: Settings = {
 # What no test may leave in the log: crashes, failed assertions and resources that were not freed.
 TROUBLE = re.compile(
     r"was terminated by signal|terminating any other active server processes|PANIC:|TRAP:"
+    r"|ERROR: AddressSanitizer|: runtime error: "
     r"|WARNING: .*(leak|was not closed|still active|still referenced|non-empty SPI stack"
     r"|you don't own a lock|problem in alloc set|detected write past)")
 

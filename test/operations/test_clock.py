@@ -20,10 +20,9 @@ class Clock:
         self.file.write_text("+0")
         self.file.chmod(0o644)
         [library] = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
-        environment = db.cluster.server_environment
-        environment.update(LD_PRELOAD=f"{environment.get('LD_PRELOAD', '')} {library}",
-                           FAKETIME_TIMESTAMP_FILE=str(self.file), FAKETIME_NO_CACHE="1",
-                           FAKETIME_DONT_FAKE_MONOTONIC="1", NO_FAKE_STAT="1")
+        db.cluster.server_environment.update(
+            LD_PRELOAD=str(library), FAKETIME_TIMESTAMP_FILE=str(self.file), FAKETIME_NO_CACHE="1",
+            FAKETIME_DONT_FAKE_MONOTONIC="1", NO_FAKE_STAT="1")
         db.cluster.restart()
 
     def set(self, seconds_ahead):

@@ -31,8 +31,8 @@ def test_pg_upgrade_keeps_everything_even_sessions(request):
             run([program("pg_checksums"), "--disable", "--no-sync", new.data_folder],
                 unprivileged=True)
     new.start().stop()
-    run(["env", *map("=".join, new.server_environment.items()), program("pg_upgrade"),
-         "--username=postgres", "--no-sync", "--link", f"--socketdir={new.socket_folder}",
+    run([program("pg_upgrade"), "--username=postgres", "--no-sync", "--link",
+         f"--socketdir={new.socket_folder}",
          f"--old-bindir={old.bindir}", f"--old-datadir={old.data_folder}",
          f"--new-bindir={new.bindir}", f"--new-datadir={new.data_folder}"],
         unprivileged=True, cwd=new.folder)

@@ -1,6 +1,6 @@
 # Targets that work on a private PostgreSQL in build/. See docs/development.md.
 
-.PHONY: run test soak bench steady lint format private-install clean-private
+.PHONY: run test sanitize test-upgrade soak bench steady lint format private-install clean-private
 
 WITH_HEADERS = C_INCLUDE_PATH='$(CURDIR)/test/scripts/include'
 SET_UP = $(WITH_HEADERS) PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
@@ -16,6 +16,14 @@ run:
 test:
 	@$(SET_UP) run peers test
 	@$(RUN_PYTHON) -m pytest -c test/pytest.ini $(or $(ARGS),test -n $(JOBS) --dist loadfile)
+
+sanitize: export SANITIZE = yes
+sanitize: test
+
+test-upgrade:
+	@$(SET_UP) run
+	@OLD_BINDIR=$$(test/scripts/keep-postgresql) $(MAKE) -s test ARGS=test/operations/test_upgrade.py \
+		PG_CONFIG=$$(test/scripts/conda-postgresql 18)
 
 soak:
 	@$(SET_UP) run
