@@ -15,7 +15,7 @@ def tables(conn):
 
 
 def retrying_deadlocks(conn, query, *parameters):
-    """REINDEX locks a table and then its indexes, which any reader that goes on to write can meet."""
+    """REINDEX can deadlock with any transaction that reads a table and then writes it."""
     while True:
         try:
             return conn.run(query, *parameters)

@@ -14,7 +14,8 @@ OPEN_TO_ALL = {"exists", "changes", "watch", "unlock", "resign", "deregister", "
                "heartbeat_many", "listen", "close_session"}
 
 READERS = {"exists", "get", "get_text", "children", "tree", "get_acl", "changes", "leader", "fence",
-           "discover", "current_position", "heartbeat", "heartbeat_many", "listen", "assignment"}
+           "discover", "current_position", "heartbeat", "heartbeat_many", "listen", "assignment",
+           "bookmark", "await_bookmark"}
 
 
 class Scene:
@@ -44,12 +45,12 @@ class Scene:
             "group_name": "billing", "topics": "{orders}", "acl": "{world:anyone:cdrwa}",
             "after": start, "partition": 0, "version": -1, "target": "earliest", "wait": "0",
             "token": conn.value("SELECT coord.campaign('/private/lock', %s, %s)", session, SECRET),
+            "bookmark": conn.value("SELECT coord.bookmark()"),
             "watch": conn.value("SELECT coord.watch(%s, %s)", f"/private/{SECRET}", session)}
 
     def calls(self, session):
         """{name: (its arguments' names, a call)} for each routine of schema coord."""
-        by_type = {"bigint": 1, "integer[]": "{0}", "bigint[]": "{1}", "text": "x", "jsonb": "{}",
-                   "pg_lsn": "0/0"}
+        by_type = {"bigint": 1, "integer[]": "{0}", "bigint[]": "{1}", "text": "x", "jsonb": "{}"}
         known = {**self.arguments, "session": session, "sessions": f"{{{session}}}"}
         calls = {}
         for name, kind, names, types, required in self.admin.rows("""
@@ -225,7 +226,7 @@ def test_the_search_path_changes_nothing(db, scene, app):
     for name, query in queries.items():
         outcome = attempt(conn, query)
         assert outcome[0] == plain[name][0], (name, outcome)
-        if name in READERS - {"changes", "current_position"}:
+        if name in READERS - {"changes", "current_position", "bookmark"}:
             assert outcome == plain[name]
 
 
