@@ -168,7 +168,8 @@ digest_of(Bytes credentials)
 		pg_cryptohash_final(context, hash, sizeof(hash)) < 0)
 		elog(ERROR, "could not compute a SHA-1 hash: %s", pg_cryptohash_error(context));
 	pg_cryptohash_free(context);
-	pg_b64_encode((void *) hash, sizeof(hash), encoded, sizeof(encoded));
+	if (pg_b64_encode((void *) hash, sizeof(hash), encoded, sizeof(encoded)) < 0)
+		elog(ERROR, "could not encode a digest");
 	return psprintf("%s:%s", name, encoded);
 }
 
