@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "compat.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "zookeeper/encode.h"

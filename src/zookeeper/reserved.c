@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "compat.h"
 #include "zookeeper/reserved.h"
 
 static const char *const reserved[] = {"/zookeeper", "/zookeeper/config", "/zookeeper/quota"};

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "compat.h"
 #include "common/ip.h"
 #include "mb/pg_wchar.h"
 #include "zookeeper/translate.h"
