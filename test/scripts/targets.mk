@@ -1,6 +1,6 @@
 # Targets that work on a private PostgreSQL in build/. See docs/development.md.
 
-.PHONY: run test sanitize test-upgrade soak bench steady lint format private-install clean-private
+.PHONY: run test sanitize test-upgrade soak bench steady fuzz lint format private-install clean-private
 
 WITH_HEADERS = C_INCLUDE_PATH='$(CURDIR)/test/scripts/include'
 SET_UP = $(WITH_HEADERS) PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
@@ -36,6 +36,12 @@ bench:
 steady:
 	@$(SET_UP) run
 	@$(RUN_PYTHON) -m bench.steady $(ARGS)
+
+fuzz:
+	@$(SET_UP) run
+	gcc -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -Isrc \
+		test/unit/zookeeper_decode.c -o build/fuzz
+	build/fuzz $(or $(ARGS),50000000 $$(date +%s))
 
 lint:
 	@$(SET_UP) run peers test lint

@@ -1,0 +1,109 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import org.apache.curator.framework.CuratorFramework;
+import org.apache.curator.framework.CuratorFrameworkFactory;
+import org.apache.curator.framework.recipes.atomic.DistributedAtomicLong;
+import org.apache.curator.framework.recipes.cache.CuratorCache;
+import org.apache.curator.framework.recipes.leader.LeaderLatch;
+import org.apache.curator.framework.recipes.locks.InterProcessMutex;
+import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
+import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
+import org.apache.curator.framework.recipes.locks.Lease;
+import org.apache.curator.framework.recipes.queue.SimpleDistributedQueue;
+import org.apache.curator.retry.RetryForever;
+
+/** Runs one of Curator's recipes for each line of input, and prints a line with the outcome. */
+public class Recipes {
+    static final TimeUnit MS = TimeUnit.MILLISECONDS;
+    static final BlockingQueue<String> changes = new LinkedBlockingQueue<>();
+    static CuratorFramework one;
+    static CuratorFramework two;
+    static InterProcessMutex mutex;
+
+    static CuratorFramework connect(String address) throws Exception {
+        CuratorFramework client = CuratorFrameworkFactory.newClient(address, new RetryForever(50));
+        client.start();
+        client.blockUntilConnected();
+        return client;
+    }
+
+    static String election(String path) throws Exception {
+        LeaderLatch first = new LeaderLatch(one, path, "first");
+        try (LeaderLatch second = new LeaderLatch(two, path, "second")) {
+            first.start();
+            first.await();
+            second.start();
+            String before = second.getLeader().getId();
+            first.close();
+            second.await();
+            return before + " " + second.getLeader().getId();
+        }
+    }
+
+    static String semaphore(String path) throws Exception {
+        InterProcessSemaphoreV2 mine = new InterProcessSemaphoreV2(one, path, 2);
+        InterProcessSemaphoreV2 theirs = new InterProcessSemaphoreV2(two, path, 2);
+        mine.acquire();
+        Lease lease = mine.acquire();
+        boolean third = theirs.acquire(100, MS) != null;
+        lease.close();
+        return third + " " + (theirs.acquire() != null);
+    }
+
+    static String readWrite(String path) throws Exception {
+        InterProcessReadWriteLock theirs = new InterProcessReadWriteLock(two, path);
+        new InterProcessReadWriteLock(one, path).readLock().acquire();
+        return theirs.writeLock().acquire(100, MS) + " " + theirs.readLock().acquire(30000, MS);
+    }
+
+    static String counter(String path) throws Exception {
+        new DistributedAtomicLong(one, path, new RetryForever(1)).add(40L);
+        return "" + new DistributedAtomicLong(two, path, new RetryForever(1)).add(2L).postValue();
+    }
+
+    static String queue(String path) throws Exception {
+        new SimpleDistributedQueue(one, path).offer("a".getBytes());
+        new SimpleDistributedQueue(one, path).offer("b".getBytes());
+        SimpleDistributedQueue theirs = new SimpleDistributedQueue(two, path);
+        return new String(theirs.take()) + new String(theirs.take());
+    }
+
+    static String cache(String path) throws Exception {
+        CuratorCache cache = CuratorCache.build(one, path);
+        cache.listenable().addListener(
+            (type, before, after) -> changes.add(type + " " + (after == null ? before : after).getPath()));
+        cache.start();
+        return changes.take();
+    }
+
+    static String run(String[] words) throws Exception {
+        switch (words[0]) {
+            case "election": return election(words[1]);
+            case "semaphore": return semaphore(words[1]);
+            case "read-write": return readWrite(words[1]);
+            case "counter": return counter(words[1]);
+            case "queue": return queue(words[1]);
+            case "cache": return cache(words[1]);
+            case "next-change": return changes.take();
+            case "acquire":
+                mutex = new InterProcessMutex(one, words[1]);
+                return "" + mutex.acquire(Long.parseLong(words[2]), MS);
+            case "release":
+                mutex.release();
+                return "released";
+            default: throw new IllegalArgumentException(words[0]);
+        }
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        one = connect(arguments[0]);
+        two = connect(arguments[0]);
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = input.readLine()) != null;) {
+            System.out.println(run(line.split(" ")));
+        }
+    }
+}
