@@ -6,6 +6,8 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "replication/walsender_private.h"
+#include "common/jsonapi.h"
+#include "mb/pg_wchar.h"
 #include "storage/proc.h"
 #include "utils/wait_event.h"
 
@@ -104,6 +106,25 @@ compat_tuple_update(Relation table, ItemPointer tid, TupleTableSlot *slot, bool 
 	*needs_entries = indexes;
 #endif
 	return outcome;
+}
+
+/* How a callback of the JSON parser is declared, and how it ends. */
+#if PG_VERSION_NUM >= 160000
+typedef JsonParseErrorType CompatJsonOutcome;
+#define COMPAT_JSON_GO_ON return JSON_SUCCESS
+#else
+typedef void CompatJsonOutcome;
+#define COMPAT_JSON_GO_ON return
+#endif
+
+static inline JsonLexContext *
+compat_json_lexer(char *json)
+{
+#if PG_VERSION_NUM >= 170000
+	return makeJsonLexContextCstringLen(NULL, json, strlen(json), GetDatabaseEncoding(), true);
+#else
+	return makeJsonLexContextCstringLen(json, (int) strlen(json), GetDatabaseEncoding(), true);
+#endif
 }
 
 #endif

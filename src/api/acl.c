@@ -28,6 +28,15 @@ parse_entries(const Datum *texts, int count)
 	return entries;
 }
 
+NodeAcl *
+acl_of_texts(const Datum *texts, int count)
+{
+	NodeAcl *acl;
+
+	raise_unless_ok(acl_build(parse_entries(texts, count), &acl));
+	return acl;
+}
+
 /* coord.get_acl(path) */
 Datum
 coord_get_acl(PG_FUNCTION_ARGS)
@@ -60,10 +69,9 @@ coord_set_acl(PG_FUNCTION_ARGS)
 	char	*path = path_argument(fcinfo, 0);
 	Datum	*texts;
 	int		 count = array_argument(fcinfo, 1, &texts);
-	NodeAcl *acl;
+	NodeAcl *acl = acl_of_texts(texts, count);
 	TreeNode node;
 
-	raise_unless_ok(acl_build(parse_entries(texts, count), &acl));
 	raise_unless_ok(tree_set_acl(caller, path, acl, version_argument(fcinfo, 2),
 								 bool_argument(fcinfo, 3), &node));
 	PG_RETURN_VOID();

@@ -204,7 +204,7 @@ data_argument(FunctionCallInfo fcinfo, int index)
 		value = DatumGetCString(DirectFunctionCall1(jsonb_out, PG_GETARG_DATUM(index)));
 	else
 		value = text_argument(fcinfo, index);
-	return cstring_to_text(pg_server_to_any(value, (int) strlen(value), PG_UTF8));
+	return text_as_data(value);
 }
 
 int64

@@ -103,6 +103,31 @@ data_as_text(const bytea *stored, const char *path)
 	return value;
 }
 
+bytea *
+text_as_data(const char *value)
+{
+	return cstring_to_text(pg_server_to_any(value, (int) strlen(value), PG_UTF8));
+}
+
+static void
+name_node(void *path)
+{
+	errcontext("node \"%s\"", (const char *) path);
+}
+
+void
+node_context_begin(ErrorContextCallback *context, const char *path)
+{
+	*context = (ErrorContextCallback){error_context_stack, name_node, unconstify(char *, path)};
+	error_context_stack = context;
+}
+
+void
+node_context_end(const ErrorContextCallback *context)
+{
+	error_context_stack = context->previous;
+}
+
 void
 rows_begin(FunctionCallInfo fcinfo)
 {

@@ -60,6 +60,16 @@ extern void	 sql_leave_session(Caller *caller, int64 session);
 /* A stored value as text. If it is not UTF-8: 22021 naming the node, or NULL when path is NULL. */
 extern text *data_as_text(const bytea *stored, const char *path);
 
+/* The way back: text as the UTF-8 that is stored. */
+extern bytea *text_as_data(const char *value);
+
+/* From texts such as role:app:cdrwa. Raises what coord.set_acl does. */
+extern struct varlena *acl_of_texts(const Datum *texts, int count);
+
+/* Between these two, an error names the node that was being read. */
+extern void node_context_begin(ErrorContextCallback *context, const char *path);
+extern void node_context_end(const ErrorContextCallback *context);
+
 /* For a function that returns a set: call rows_begin, then rows_add for each, and return 0. */
 extern void rows_begin(FunctionCallInfo fcinfo);
 extern void rows_add(FunctionCallInfo fcinfo, Datum *values, bool *nulls);

@@ -6,8 +6,6 @@
 #include "tree/internal.h"
 #include "watch/changelog.h"
 
-#define SUFFIX_DIGITS 10
-
 static CoordResult
 check_spec(const NodeSpec *spec)
 {
@@ -30,6 +28,19 @@ static CoordResult
 node_exists(const char *path)
 {
 	return fail(RESULT_NODE_EXISTS, "node \"%s\" already exists", path);
+}
+
+CoordResult
+node_check_vacancy(const TreeNode *parent, const char *path)
+{
+	TreeNode node = node_key(path);
+
+	if (parent->num_children > 0 && store_get(&node_table, &node, NULL))
+		return node_exists(path);
+	if (parent->session != 0)
+		return fail(RESULT_EPHEMERAL_PARENT, "ephemeral node \"%s\" cannot have children",
+					parent->path);
+	return RESULT_OK;
 }
 
 static CoordResult
@@ -89,12 +100,7 @@ create_node(Caller *caller, const NodeSpec *spec, TreeNode *node)
 	if (spec->sequential)
 		path = psprintf("%s%0*lld", path, SUFFIX_DIGITS, (long long) parent.children_created);
 	*node = node_key(path);
-	if (parent.num_children > 0 && store_get(&node_table, node, NULL))
-		return node_exists(path);
-	if (parent.session != 0)
-		return fail(RESULT_EPHEMERAL_PARENT, "ephemeral node \"%s\" cannot have children",
-					parent.path);
-
+	RETURN_UNLESS_OK(node_check_vacancy(&parent, path));
 	insert_child(caller, spec, &parent, node);
 	return RESULT_OK;
 }

@@ -40,6 +40,9 @@ extern StoreScan *node_scan_session(int64 session, Snapshot snapshot);
 /* Ends the scan. Returns whether it met a node and the visitor wants more. */
 extern bool node_visit_scan(StoreScan *scan, NodeVisitor visit, void *argument);
 
+/* create.c: whether a locked parent can get a child at this path. */
+extern CoordResult node_check_vacancy(const TreeNode *parent, const char *path);
+
 /* delete.c: both need the node and its parent locked. */
 extern CoordResult delete_prepare(Caller *caller, const TreeNode *node);
 extern void delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion deletion);

@@ -23,6 +23,9 @@
 
 #define ANY_VERSION (-1)
 
+/* Of a sequential name. */
+#define SUFFIX_DIGITS 10
+
 /* ZooKeeper's bound: 40 bits. */
 #define TTL_MAX_MS ((INT64CONST(1) << 40) - 1)
 

@@ -30,7 +30,8 @@ typedef enum RecordKind
 	RECORD_NOTICE,
 	RECORD_SESSION_ENDED,
 	RECORD_WATCH_ADDED,
-	RECORD_WATCH_REMOVED
+	RECORD_WATCH_REMOVED,
+	RECORD_UNLOGGED /* nodes at or below a path were made without records: read them again */
 } RecordKind;
 
 #define record_is_change(record) ((record)->kind <= RECORD_CHILDREN)

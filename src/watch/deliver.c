@@ -81,29 +81,55 @@ add_event(Delivery *delivery, Armed *watch, const Record *record)
 	bytes_of_round += EVENT_BYTES + (int64) strlen(record->text);
 }
 
+static bool
+is_listening(const Delivery *delivery, const Armed *watch)
+{
+	return !watch->spent && !watch->overrun && delivery->position > watch->start &&
+		   (watch->catching_up || !delivery->catching_up);
+}
+
+static void
+overrun(Delivery *delivery, Armed *watch)
+{
+	watch->overrun = true;
+	delivery->overrun = lappend(delivery->overrun, watch);
+}
+
 static void
 match_watch(WatchLink *link, const Record *change, void *argument)
 {
 	Delivery *delivery = argument;
 	Armed	 *watch = (Armed *) ((char *) link - offsetof(Armed, link));
 
-	if (watch->spent || watch->overrun || delivery->position <= watch->start ||
-		(delivery->catching_up && !watch->catching_up) ||
-		!(watch->events & EVENT_BIT(change->kind)) ||
+	if (!is_listening(delivery, watch) || !(watch->events & EVENT_BIT(change->kind)) ||
 		!acl_permits(change->acl, &(Caller){.role = watch->role}, PERMIT_READ) ||
 		!condition_holds(&watch->condition, &delivery->input))
 		return;
 
 	if (bytes_of_round >= room_of_round())
 	{
-		watch->overrun = true;
-		delivery->overrun = lappend(delivery->overrun, watch);
+		overrun(delivery, watch);
 		return;
 	}
 	watch->last_event = list_length(delivery->events);
 	add_event(delivery, watch, change);
 	if (watch->once)
 		armed_spend(watch);
+}
+
+static void
+overrun_those_who_miss(Delivery *delivery, const Record *unlogged)
+{
+	ListCell *cell;
+
+	foreach (cell, armed_all())
+	{
+		Armed *watch = lfirst(cell);
+
+		if (is_listening(delivery, watch) &&
+			watch_misses(watch_link_path(&watch->link), watch->link.recursive, unlogged))
+			overrun(delivery, watch);
+	}
 }
 
 static void
@@ -116,6 +142,8 @@ collect(Delivery *delivery, const Record *record)
 		delivery->input = (ConditionInput){record};
 		watch_index_match(armed_index, record, match_watch, delivery);
 	}
+	else if (record->kind == RECORD_UNLOGGED)
+		overrun_those_who_miss(delivery, record);
 	else if (delivery->catching_up)
 		return;
 	else if (record->kind == RECORD_NOTICE || record->kind == RECORD_SESSION_ENDED)

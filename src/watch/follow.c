@@ -8,8 +8,9 @@
 
 typedef struct Reading
 {
-	Follower *follower;
-	int64	  max_changes;
+	Follower   *follower;
+	int64		max_changes;
+	CoordResult result;
 } Reading;
 
 bool
@@ -30,13 +31,22 @@ follow_emit(Follower *follower, int64 position, const Record *change)
 static bool
 read_row(int64 position, Records records, void *argument)
 {
-	const Reading *reading = argument;
-	Follower	  *follower = reading->follower;
-	Record		   record;
+	Reading	 *reading = argument;
+	Follower *follower = reading->follower;
+	Record	  record;
 
 	while (changelog_next_record(&records, &record))
+	{
 		if (follow_covers(follower, &record))
 			follow_emit(follower, position, &record);
+		else if (watch_misses(follower->path, follower->recursive, &record))
+		{
+			reading->result = fail(RESULT_POSITION_LOST,
+								   "the import at position %lld was too large for the change log",
+								   (long long) position);
+			return false;
+		}
+	}
 	follower->position = position;
 	return follower->emitted < reading->max_changes;
 }
@@ -44,15 +54,15 @@ read_row(int64 position, Records records, void *argument)
 static CoordResult
 read_to_horizon(Reading *reading)
 {
-	int64		after = reading->follower->position;
-	int64		horizon = changelog_horizon();
-	Snapshot	snapshot = store_snapshot();
-	CoordResult result = history_check(after, snapshot);
+	int64	 after = reading->follower->position;
+	int64	 horizon = changelog_horizon();
+	Snapshot snapshot = store_snapshot();
 
-	if (result == RESULT_OK)
+	reading->result = history_check(after, snapshot);
+	if (reading->result == RESULT_OK)
 		changelog_visit(after, horizon, snapshot, read_row, reading);
 	UnregisterSnapshot(snapshot);
-	return result;
+	return reading->result;
 }
 
 CoordResult

@@ -141,3 +141,10 @@ watch_covers(const char *path, bool recursive, const Record *change)
 		return strcmp(change->text, path) == 0;
 	return change->kind != RECORD_CHILDREN && path_within(change->text, path);
 }
+
+bool
+watch_misses(const char *path, bool recursive, const Record *record)
+{
+	return record->kind == RECORD_UNLOGGED &&
+		   (path_within(path, record->text) || (recursive && path_within(record->text, path)));
+}

@@ -33,4 +33,7 @@ extern void watch_index_match(WatchIndex *index, const Record *change, WatchVisi
 /* A recursive watch sees no RECORD_CHILDREN, since it sees the child's own change. */
 extern bool watch_covers(const char *path, bool recursive, const Record *change);
 
+/* Whether the record is a RECORD_UNLOGGED that stands for changes which the watch might cover. */
+extern bool watch_misses(const char *path, bool recursive, const Record *record);
+
 #endif

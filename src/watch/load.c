@@ -10,8 +10,10 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/snapmgr.h"
 #include "watch/follow.h"
+#include "watch/index.h"
 #include "watch/record.h"
 
 typedef struct LastWord
@@ -38,6 +40,7 @@ typedef struct Load
 	last_words_hash *late;
 	List			*late_paths; /* in the order of their first change, so parents come first */
 	int64			 newest;	 /* the highest position that touches the subtree, or the horizon */
+	bool			 unlogged;	 /* the log does not have the last word on every node */
 } Load;
 
 /* The rows stay in memory, since the records point into them. */
@@ -57,6 +60,8 @@ gather_late_changes(Load *load, int64 after, int64 through, Snapshot snapshot)
 			LastWord *word;
 			bool	  found;
 
+			load->unlogged |=
+				watch_misses(load->follower->path, load->follower->recursive, &record);
 			if (record.kind == RECORD_CHILDREN || !follow_covers(load->follower, &record))
 				continue;
 			word = last_words_insert(load->late, record.text, &found);
@@ -112,8 +117,9 @@ emit_node(const TreeNode *node, void *argument)
 	return load->follower->recursive;
 }
 
-void
-follow_load(Follower *follower)
+/* Returns false, having emitted nothing, if it met a large import among the late commits. */
+static bool
+try_load(Follower *follower)
 {
 	int64	  horizon = changelog_horizon();
 	Caller	  reader = {.snapshot = store_snapshot()};
@@ -125,6 +131,11 @@ follow_load(Follower *follower)
 	{
 		await_horizon(load.newest);
 		gather_late_changes(&load, horizon, load.newest, NULL);
+		if (load.unlogged)
+		{
+			UnregisterSnapshot(reader.snapshot);
+			return false;
+		}
 	}
 
 	tree_subtree(&reader, follower->path, emit_node, &load);
@@ -132,4 +143,12 @@ follow_load(Follower *follower)
 		emit_last_word(&load, last_words_lookup(load.late, lfirst(cell)));
 	UnregisterSnapshot(reader.snapshot);
 	follower->position = load.newest;
+	return true;
+}
+
+void
+follow_load(Follower *follower)
+{
+	while (!try_load(follower))
+		CHECK_FOR_INTERRUPTS();
 }

@@ -72,7 +72,7 @@ changelog_next_record(Records *records, Record *record)
 	if (left == 0)
 		return false;
 	memcpy(&header, records->next, Min(left, sizeof(header)));
-	if (size_of(&header) > left || header.kind > RECORD_WATCH_REMOVED)
+	if (size_of(&header) > left || header.kind > RECORD_UNLOGGED)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the change log is damaged"));
 
 	acl = records->next + sizeof(header);
