@@ -2,14 +2,20 @@ EXTENSION = pg_coord
 EXTVERSION = 1.0
 MODULE_big = pg_coord
 
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+# The importer is a program with a Makefile of its own.
+SOURCES = $(filter-out src/importer/%,$(wildcard src/*.c src/*/*.c))
+OBJS = $(patsubst %.c,%.o,$(sort $(SOURCES)))
 PG_CPPFLAGS = -I$(srcdir)/src
 PG_CFLAGS = -MMD -MP
-EXTRA_CLEAN = $(OBJS:.o=.d)
+EXTRA_CLEAN = $(OBJS:.o=.d) src/importer/*.o src/importer/pg_coord_import
 
 # The install script is its numbered parts, in order.
 SCRIPT_PARTS = $(sort $(wildcard sql/extension/[0-9]*.sql))
-DATA_built = sql/extension/$(EXTENSION)--$(EXTVERSION).sql
+INSTALL_SQL = sql/extension/$(EXTENSION)--$(EXTVERSION).sql
+
+# An upgrade script is sql/extension/upgrades/OLD--NEW.sql, and then the part that sets privileges.
+UPGRADES = $(wildcard sql/extension/upgrades/*--*.sql)
+DATA_built = $(INSTALL_SQL) $(UPGRADES:sql/extension/upgrades/%=sql/extension/$(EXTENSION)--%)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
@@ -26,12 +32,15 @@ include $(PGXS)
 $(OBJS:.o=.bc): %.bc: %.o
 
 # Depending on the folder notices a part that was removed.
-$(DATA_built): $(SCRIPT_PARTS) $(wildcard sql/extension/.)
+$(INSTALL_SQL): $(SCRIPT_PARTS) $(wildcard sql/extension/.)
 	cat /dev/null $(SCRIPT_PARTS) > $@
+
+sql/extension/$(EXTENSION)--%.sql: sql/extension/upgrades/%.sql sql/extension/90-finish.sql
+	cat $^ > $@
 else
 all install installcheck uninstall clean:
 	$(error $(PG_CONFIG) leads to no PGXS: install PostgreSQL's server headers or set PG_CONFIG)
 endif
 
 # These set up what they need, in build/, so they work before PostgreSQL is installed.
-include test/scripts/targets.mk
+include test/scripts/targets.mk packaging/targets.mk

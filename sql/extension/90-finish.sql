@@ -49,5 +49,3 @@ BEGIN
     END LOOP;
 END
 $$;
-
-SELECT coord_store.install();

@@ -2,9 +2,9 @@
 
 .PHONY: run test sanitize test-upgrade soak bench steady fuzz lint format private-install clean-private
 
-WITH_HEADERS = C_INCLUDE_PATH='$(CURDIR)/test/scripts/include'
-SET_UP = $(WITH_HEADERS) PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
-RUN_PYTHON = $(WITH_HEADERS) PYTHONPATH=test PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3
+SET_UP = PG_CONFIG='$(PG_CONFIG)' test/scripts/set-up
+RUN_PYTHON = C_INCLUDE_PATH='$(CURDIR)/test/scripts/include' PYTHONPATH=test \
+	PYTHONDONTWRITEBYTECODE=1 exec /usr/bin/python3
 
 # Tests mostly wait, so more of them run at once than there are cores.
 JOBS = 4

@@ -1,0 +1,1 @@
+SELECT coord_store.install();

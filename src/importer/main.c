@@ -1,0 +1,181 @@
+/* The command line, and the steps of an import. */
+#include "postgres_fe.h"
+
+#include <getopt.h>
+#include <signal.h>
+
+#include "importer.h"
+
+#define EXIT_USAGE 2
+
+static const char help[] =
+	"pg_coord_import copies a tree from a running ZooKeeper into pg_coord, all or nothing.\n"
+	"\n"
+	"Usage:\n"
+	"  pg_coord_import [OPTION]... HOST:PORT[,HOST:PORT]...[/PATH]\n"
+	"\n"
+	"Options:\n"
+	"  -d, --dbname=DBNAME     database name or connection string (default: from PG* variables)\n"
+	"      --into=PATH         where the copy goes (default: the same path)\n"
+	"      --credentials=FILE  lines of user:password, for ZooKeeper's digest scheme\n"
+	"      --offsets           also turn Kafka's consumers/GROUP/offsets into coord.offsets\n"
+	"      --no-acls           give every node the ACL of the parent that it gets\n"
+	"      --allow-changes     keep the copy even if the source changed meanwhile\n"
+	"  -n, --dry-run           do everything, then roll back\n"
+	"      --count             only read the source, and say what it holds\n"
+	"  -q, --quiet             show no progress\n"
+	"      --help              show this help\n";
+
+Options options = {.acls = true};
+
+static void
+usage_error(const char *message)
+{
+	if (message != NULL)
+		pg_log_error("%s", message);
+	pg_log_error_hint("Try \"pg_coord_import --help\".");
+	exit(EXIT_USAGE);
+}
+
+/* A shell's completion, or habit, ends a path with a slash. */
+static const char *
+path_option(const char *given)
+{
+	char  *path = pg_strdup(given);
+	size_t length = strlen(path);
+
+	if (path[0] != '/')
+		usage_error("a path must start with \"/\"");
+	if (length > 1 && path[length - 1] == '/')
+		path[length - 1] = '\0';
+	return path;
+}
+
+static void
+read_option(int letter)
+{
+	switch (letter)
+	{
+		case 'd':
+			options.dbname = optarg;
+			break;
+		case 'i':
+			options.into = path_option(optarg);
+			break;
+		case 'c':
+			options.credentials = optarg;
+			break;
+		case 'o':
+			options.offsets = true;
+			break;
+		case 'A':
+			options.acls = false;
+			break;
+		case 'a':
+			options.allow_changes = true;
+			break;
+		case 'n':
+			options.dry_run = true;
+			break;
+		case 'C':
+			options.count_only = true;
+			break;
+		case 'q':
+			options.quiet = true;
+			break;
+		case 'h':
+			fputs(help, stdout);
+			exit(EXIT_SUCCESS);
+		default:
+			usage_error(NULL);
+	}
+}
+
+static void
+read_command_line(int argc, char **argv)
+{
+	static const struct option known[] = {{"dbname", required_argument, NULL, 'd'},
+										  {"into", required_argument, NULL, 'i'},
+										  {"credentials", required_argument, NULL, 'c'},
+										  {"offsets", no_argument, NULL, 'o'},
+										  {"no-acls", no_argument, NULL, 'A'},
+										  {"allow-changes", no_argument, NULL, 'a'},
+										  {"dry-run", no_argument, NULL, 'n'},
+										  {"count", no_argument, NULL, 'C'},
+										  {"quiet", no_argument, NULL, 'q'},
+										  {"help", no_argument, NULL, 'h'},
+										  {0}};
+
+	int	   letter;
+	size_t servers_length;
+
+	while ((letter = getopt_long(argc, argv, "d:nq", known, NULL)) != -1)
+		read_option(letter);
+	if (optind != argc - 1)
+		usage_error("give one source, such as zk1:2181 or zk1:2181,zk2:2181/app");
+
+	servers_length = strcspn(argv[optind], "/");
+	options.servers = pnstrdup(argv[optind], servers_length);
+	options.top = path_option(argv[optind][servers_length] ? argv[optind] + servers_length : "/");
+	if (options.into == NULL)
+		options.into = options.top;
+}
+
+static void
+ignore_node(const SourceNode *node)
+{
+}
+
+static void
+read_source(void (*visit)(const SourceNode *node))
+{
+	Walked walked = walk_source(visit);
+
+	if (walked.nodes == 0)
+		pg_fatal("node \"%s\" is ephemeral", options.top);
+	printf("nodes: " INT64_FORMAT ", with " INT64_FORMAT " bytes of data\n", walked.nodes,
+		   walked.bytes);
+	printf("ephemeral nodes skipped: " INT64_FORMAT "\n", walked.ephemeral);
+}
+
+static void
+import(void)
+{
+	int64 changed;
+
+	target_begin();
+	copy_begin();
+	read_source(copy_node);
+	changed = verify_copy(copy_finish());
+	printf("nodes changed in ZooKeeper meanwhile: " INT64_FORMAT "\n", changed);
+	if (changed > 0 && !options.allow_changes)
+	{
+		pg_log_error("the source changed while it was copied, so nothing was imported");
+		pg_log_error_hint("Stop its writers, or use --allow-changes.");
+		exit(EXIT_FAILURE);
+	}
+	if (options.offsets)
+		offsets_import();
+	target_end();
+	if (options.dry_run)
+		printf("dry run: nothing was imported\n");
+	else
+		printf("imported into %s\n", options.into);
+}
+
+int
+main(int argc, char **argv)
+{
+	pg_logging_init(argv[0]);
+	setvbuf(stdout, NULL, PG_IOLBF, 0);
+	signal(SIGPIPE, SIG_IGN);
+	read_command_line(argc, argv);
+
+	source_connect();
+	if (options.count_only)
+		read_source(ignore_node);
+	else
+		import();
+	source_close();
+	return EXIT_SUCCESS;
+}

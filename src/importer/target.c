@@ -1,0 +1,79 @@
+/* The connection to PostgreSQL, and its one transaction. */
+#include "postgres_fe.h"
+
+#include "importer.h"
+
+PGconn *target;
+
+PGresult *
+target_require(PGresult *result)
+{
+	ExecStatusType status = PQresultStatus(result);
+	const char	  *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+	const char	  *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+	const char	  *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+	const char	  *context = PQresultErrorField(result, PG_DIAG_CONTEXT);
+	const char	  *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+
+	if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK || status == PGRES_SINGLE_TUPLE)
+		return result;
+
+	pg_log_error("%s", message ? message : PQerrorMessage(target));
+	if (detail != NULL)
+		pg_log_error_detail("%s", detail);
+	if (context != NULL)
+		pg_log_error_detail("In %s.", context);
+	if (sqlstate != NULL && strcmp(sqlstate, "ZK002") == 0)
+		hint = "Delete it with coord.delete, or choose another place with --into.";
+	else if (sqlstate != NULL && strcmp(sqlstate, "ZK010") == 0)
+		hint = "Drop the group with coord.drop_group, or import without --offsets.";
+	if (hint != NULL)
+		pg_log_error_hint("%s", hint);
+	exit(EXIT_FAILURE);
+}
+
+static void
+require_owner(void)
+{
+	PGresult *result =
+		target_require(PQexec(target, "SELECT pg_has_role(extowner, 'USAGE'), extowner::regrole "
+									  "FROM pg_extension WHERE extname = 'pg_coord'"));
+
+	if (PQntuples(result) == 0)
+		pg_fatal("database \"%s\" needs CREATE EXTENSION pg_coord", PQdb(target));
+	if (strcmp(PQgetvalue(result, 0, 0), "t") != 0)
+		pg_fatal("only a superuser or the extension's owner, %s, may import",
+				 PQgetvalue(result, 0, 1));
+	PQclear(result);
+}
+
+void
+target_begin(void)
+{
+	const char *keys[] = {"dbname", "client_encoding", "fallback_application_name", NULL};
+	const char *values[] = {options.dbname, "UTF8", "pg_coord_import", NULL};
+
+	target = PQconnectdbParams(keys, values, true);
+	if (PQstatus(target) != CONNECTION_OK)
+		pg_fatal("%s", PQerrorMessage(target));
+
+	/* Limits meant for an application's queries would end a large import. */
+	PQclear(target_require(
+		PQexec(target, "SET search_path = ''; SET jit = off; "
+					   "SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN "
+					   "('statement_timeout', 'transaction_timeout', "
+					   "'idle_in_transaction_session_timeout')")));
+	require_owner();
+	PQclear(target_require(PQexec(target, "BEGIN ISOLATION LEVEL READ COMMITTED")));
+}
+
+void
+target_end(void)
+{
+	PGresult *result = PQexec(target, options.dry_run ? "ROLLBACK" : "COMMIT");
+
+	if (PQstatus(target) != CONNECTION_OK && !options.dry_run)
+		pg_log_warning("the connection broke during COMMIT: all was imported or nothing, so look");
+	PQclear(target_require(result));
+	PQfinish(target);
+}

@@ -1,0 +1,82 @@
+"""make distcheck: each way to install leads to a server on which the README's example runs.
+
+Each case builds everything again, so make test leaves this file out.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, Cluster, pg_config, program
+from harness.process import server_folder
+
+VERSION = json.loads((ROOT / "packaging/META.json").read_text())["version"]
+MAJOR = re.search(r"\d+", pg_config("--version"))[0]
+
+pytestmark = pytest.mark.time_limit(900)
+
+
+def run(*command):
+    """As from a user's shell, without what make test has set."""
+    return subprocess.check_output(command, text=True, env={"PATH": os.environ["PATH"]})
+
+
+def install_from_source(folder, root):
+    for part in (folder, folder / "src/importer"):
+        run("make", "-C", part, "install", f"PG_CONFIG={BUILD / 'pg_config'}", f"DESTDIR={root}")
+    return Path(f"{root}{pg_config('--bindir')}/pg_coord_import")
+
+
+def from_git(folder, root):
+    run("git", "clone", "--quiet", f"file://{ROOT}", folder)
+    return install_from_source(folder, root)
+
+
+def from_pgxn(folder, root):
+    run("make", "-C", ROOT, "dist")
+    with zipfile.ZipFile(BUILD / f"pg_coord-{VERSION}.zip") as archive:
+        archive.extractall(folder)
+    top = folder / f"pg_coord-{VERSION}"
+    provided = json.loads((top / "META.json").read_text())["provides"]["pg_coord"]
+    assert (top / provided["file"]).exists() and (top / "LICENSE").exists()
+    return install_from_source(top, root)
+
+
+def from_debian(folder, root):
+    run("make", "-C", ROOT, "deb")
+    [extension] = BUILD.glob(f"deb/postgresql-{MAJOR}-pg-coord_*.deb")
+    [importer] = BUILD.glob("deb/pg-coord-import_*.deb")
+    depends = run("dpkg-deb", "--field", extension, "Depends")
+    assert f"postgresql-{MAJOR}" in depends and "zookeeper" not in depends
+    for package in (extension, importer):
+        run("dpkg-deb", "--extract", package, root)
+    return root / "usr/bin/pg_coord_import"
+
+
+@pytest.mark.parametrize("install", [from_git, from_pgxn, from_debian])
+def test_the_first_example_runs(install, tmp_path, monkeypatch, zookeeper):
+    root = server_folder() / "root"
+    shutil.copytree(BUILD / "postgresql", root, symlinks=True,
+                    ignore=shutil.ignore_patterns("pg_coord*"))
+    importer = install(tmp_path / "source", root)
+
+    server = f"{root}{pg_config('--bindir')}/postgres"
+    monkeypatch.setattr("harness.cluster.program",
+                        lambda name: server if name == "postgres" else program(name))
+    example = tmp_path / "example.sql"
+    example.write_text(re.search(r"```sql\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
+    with Cluster() as cluster:
+        db = cluster.create_database("first", extension=False)
+        conn = db.connect()
+        library = Path(f"/proc/{conn.pid}/maps").read_text()
+        assert f"{root}{pg_config('--pkglibdir')}/pg_coord.so" in library
+        assert db.tool("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", example)
+        run(importer, "--dbname", db.dsn, "--into=/copy", zookeeper.address)
+        assert conn.value("SELECT coord.exists('/copy')")
+        cluster.check_log()
