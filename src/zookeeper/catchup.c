@@ -112,7 +112,22 @@ match_claim(WatchLink *link, const Record *change, void *argument)
 	}
 }
 
-/* Returns false if it gave up. */
+static bool
+any_claim_misses(const Catchup *catchup, const Record *unlogged)
+{
+	ListCell *cell;
+
+	foreach (cell, catchup->claims)
+	{
+		const Claim *claim = lfirst(cell);
+
+		if (!claim->fired && watch_misses(claim->path, claim->kind == WATCH_RECURSIVE, unlogged))
+			return true;
+	}
+	return false;
+}
+
+/* Returns false if it gave up, or if the log lacks changes. */
 static bool
 replay(Catchup *catchup, MemoryContext scratch)
 {
@@ -120,6 +135,7 @@ replay(Catchup *catchup, MemoryContext scratch)
 	StoreScan	 *scan;
 	LogRow		  row;
 	int64		  replayed = 0;
+	bool		  complete = true;
 	MemoryContext outer;
 
 	if (history_check(catchup->since, caller->snapshot) != RESULT_OK)
@@ -137,6 +153,8 @@ replay(Catchup *catchup, MemoryContext scratch)
 			catchup->matched = false;
 			if (record_is_change(&record))
 				watch_index_match(catchup->index, &record, match_claim, catchup);
+			else if (record.kind == RECORD_UNLOGGED && any_claim_misses(catchup, &record))
+				complete = false;
 			if (catchup->matched && acl_permits(record.acl, caller, PERMIT_READ))
 				send_event(catchup, record.kind, record.text);
 		}
@@ -144,7 +162,7 @@ replay(Catchup *catchup, MemoryContext scratch)
 	}
 	MemoryContextSwitchTo(outer);
 	store_scan_end(scan);
-	return replayed <= REPLAY_MAX_RECORDS;
+	return complete && replayed <= REPLAY_MAX_RECORDS;
 }
 
 /* A node that is still missing needs no such warning: whoever reads it again finds nothing new. */

@@ -85,6 +85,8 @@ deliver_row(const LogRow *row)
 			batch_reply_through(offset);
 		if (record_is_change(&record))
 			watches_fire(&record);
+		else if (record.kind == RECORD_UNLOGGED)
+			watches_drop_those_who_miss(&record);
 		offset = records.next - first;
 	}
 }

@@ -202,3 +202,32 @@ watches_fire(const Record *change)
 	event_serial++;
 	watch_index_match(by_path, change, fire_watch, NULL);
 }
+
+static bool
+any_misses(Connection *connection, const Record *unlogged)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &connection->watches)
+	{
+		const WireWatch *watch = dlist_container(WireWatch, sibling, iter.cur);
+
+		if (watch_misses(watch_link_path(&watch->link), watch->link.recursive, unlogged))
+			return true;
+	}
+	return false;
+}
+
+void
+watches_drop_those_who_miss(const Record *unlogged)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &all_connections)
+	{
+		Connection *connection = dlist_container(Connection, all_link, iter.cur);
+
+		if (connection->phase == PHASE_OPEN && any_misses(connection, unlogged))
+			connection_close(connection, "it watches nodes of a large import");
+	}
+}

@@ -43,4 +43,7 @@ extern int watches_fired_by(RecordKind change);
 /* Sends a change's event to those who watch for it and may read the node. */
 extern void watches_fire(const Record *change);
 
+/* Closes the connections that a RECORD_UNLOGGED leaves without events. They catch up on return. */
+extern void watches_drop_those_who_miss(const Record *unlogged);
+
 #endif

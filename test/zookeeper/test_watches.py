@@ -178,3 +178,18 @@ def test_watches_end_with_their_connection(door, sql, home):
     with door.connect() as wire:
         wire.ok("add_watch", home, 0)
     wait_until(lambda: not sql.rows("SELECT FROM coord.watches WHERE session = %s", wire.session))
+
+
+def test_watches_catch_up_with_an_import_too_large_for_the_log(door, zk, sql, home):
+    top, last = f"{home}/copy", f"{home}/copy/2500"
+    zk.call("exists", last, True)
+    with door.connect() as other:
+        other.ok("get", home, True)
+        sql.run("""SELECT coord_store.load(%s, array_agg(
+                       (concat(%s::text, '/' || nullif(i, 0)), repeat('x', 4096), NULL, 0, 0, 0, 0,
+                        now(), now())::coord_store.loaded_node))
+                   FROM generate_series(0, 2500) i""", top, top)
+        assert zk.is_closed_by_server()
+        other.ok("get", last, False)
+    assert reconnect(zk, [], [last], persistent=[f"{top}/2499"]).take_events() == [
+        Event("created", last), Event("changed", f"{top}/2499")]
