@@ -29,8 +29,7 @@ static bool					   restoring; /* this transaction is */
 static void
 request_all_duties(Datum unused)
 {
-	for (Duty duty = 0; duty < DUTY_COUNT; duty++)
-		duty_request(duty, MOMENT_AT_ONCE);
+	duty_request_all_in(my_database);
 }
 
 /* Whoever comes first does this, so that no call has to wait for a worker to start. */

@@ -186,6 +186,13 @@ duty_request(Duty duty, Moment when)
 	duty_request_in(my_database, duty, when);
 }
 
+void
+duty_request_all_in(Database *database)
+{
+	for (Duty duty = 0; duty < DUTY_COUNT; duty++)
+		duty_request_in(database, duty, MOMENT_AT_ONCE);
+}
+
 static void
 request_deferred(Datum argument)
 {

@@ -86,6 +86,7 @@ extern void		 database_wake_launcher(void);
 extern void duty_request(Duty duty, Moment when);
 extern void duty_request_in(Database *database, Duty duty, Moment when);
 extern void duty_request_at_commit(Duty duty, Moment when);
+extern void duty_request_all_in(Database *database); /* at once */
 
 /* For the worker: if the duty is due, clears its moment and returns true. */
 extern bool duty_claim(Duty duty, Moment now);

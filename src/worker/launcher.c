@@ -22,6 +22,7 @@
 #include "worker/worker.h"
 
 #define RESTART_SECONDS 1
+#define CLOCK_WATCH_MS 60000
 #define RETRY_MS 50
 #define FAILED_START_DELAY_MS 2000
 #define COMPLAINT_INTERVAL_MS 600000
@@ -278,6 +279,14 @@ request_trims(void)
 }
 
 static void
+request_all_duties(void)
+{
+	for (int i = 0; i < database_slots_used(); i++)
+		if (OidIsValid(database_slot(i)->id))
+			duty_request_all_in(database_slot(i));
+}
+
+static void
 step_down(int code, Datum unused)
 {
 	launcher->short_of_slots = false;
@@ -305,6 +314,8 @@ coord_launcher_main(Datum unused)
 
 		if (process_check_signals())
 			request_trims();
+		if (process_clock_has_stepped())
+			request_all_duties();
 		deadline_tick();
 		if (launcher->databases_changed)
 			relist_databases();
@@ -312,8 +323,7 @@ coord_launcher_main(Datum unused)
 		MemoryContextSwitchTo(scratch);
 		timeout_ms = clock_ms_until(staff_posts());
 		MemoryContextReset(scratch);
-		if (deadline_any())
-			timeout_ms = Min(timeout_ms, DEADLINE_TICK_MS);
+		timeout_ms = Min(timeout_ms, deadline_any() ? DEADLINE_TICK_MS : CLOCK_WATCH_MS);
 		wait_for_latch(timeout_ms, WAIT_LAUNCHER_MAIN);
 	}
 }

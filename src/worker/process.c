@@ -15,6 +15,7 @@
 #include "worker/process.h"
 
 #define STATISTICS_INTERVAL_MS 1000
+#define CLOCK_STEP_US USECS_PER_SEC
 
 static Moment statistics_due = MOMENT_NEVER;
 
@@ -75,6 +76,18 @@ process_check_signals(void)
 	ConfigReloadPending = false;
 	ProcessConfigFile(PGC_SIGHUP);
 	return true;
+}
+
+bool
+process_clock_has_stepped(void)
+{
+	static int64 known_lead = 0;
+
+	int64 lead = GetCurrentTimestamp() - clock_now();
+	bool  stepped = known_lead != 0 && llabs(lead - known_lead) > CLOCK_STEP_US;
+
+	known_lead = lead;
+	return stepped;
 }
 
 void

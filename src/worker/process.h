@@ -23,6 +23,12 @@ extern void process_pin_settings(void);
 /* Handles pending signals. Returns true if it reloaded the settings. */
 extern bool process_check_signals(void);
 
+/*
+ * Whether the wall clock has stepped since this process last asked. Duties that wait for a stored
+ * time must then work out their moments again.
+ */
+extern bool process_clock_has_stepped(void);
+
 /* A transaction with an active snapshot, shown in pg_stat_activity. */
 extern void process_begin(const char *activity);
 extern void process_commit(void);

@@ -110,8 +110,8 @@ static void
 give_up_database(int code, Datum unused)
 {
 	/* A duty may have been cut off between its claim and its end. */
-	for (Duty duty = 0; code != 0 && duty < DUTY_COUNT; duty++)
-		duty_request(duty, MOMENT_AT_ONCE);
+	if (code != 0)
+		duty_request_all_in(my_database);
 	my_database->busy_since = 0;
 	my_database->worker = NULL;
 	database_wake_launcher();
@@ -202,6 +202,8 @@ coord_worker_main(Datum database)
 	{
 		if (process_check_signals())
 			duty_request(DUTY_TRIM, MOMENT_AT_ONCE);
+		if (process_clock_has_stepped())
+			duty_request_all_in(my_database);
 		deadline_tick();
 		if (run_due_duties())
 			idle_end = clock_after_ms(IDLE_EXIT_MS);

@@ -102,11 +102,12 @@ def test_numbers_grow_through_a_crash_and_a_restore_with_the_clock_behind(privat
 
 def test_a_ttl_is_counted_by_the_wall_clock(private_db, clock):
     conn = private_db.connect()
-    conn.run("SELECT coord.create('/a', ttl => '1s')")
+    conn.run("SELECT coord.open_session('1h'), coord.create('/a', ttl => '1h')")
     clock.set(-DAY)
     conn.run("SELECT coord.create('/b', ttl => '100ms')")
     wait_until_gone(conn, "/b")
-    clock.set(0)
+    assert exists(conn, "/a")
+    clock.set(DAY)
     wait_until_gone(conn, "/a")
 
 
