@@ -57,6 +57,11 @@ static bool
 load_session(const Session *session)
 {
 	Tombstone tombstone = {.session = session->id};
+	Deadline  known;
+
+	/* A replacement of the extension was rolled back, and has held up heartbeats until now. */
+	if (deadline_read(session->id, true, &known))
+		return true;
 
 	/* With a pid, its connection was to a server that has stopped since. */
 	if (!store_get(&tombstone_table, &tombstone, NULL))

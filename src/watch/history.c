@@ -61,8 +61,12 @@ history_load(void)
 	my_database->bytes_logged = newest.bytes_logged;
 	SpinLockRelease(&my_database->mutex);
 
-	/* Whoever was listening before a restart has lost the connection, and knows it. */
-	my_database->dispatched = last;
+	/*
+	 * Whoever was listening before a restart has lost the connection, and knows it. A later load
+	 * may be rolled back, or follow one that was, and must skip nothing.
+	 */
+	if (my_database->dispatched == 0)
+		my_database->dispatched = last;
 }
 
 int64

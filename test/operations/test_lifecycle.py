@@ -5,7 +5,7 @@ import pytest
 
 from core.support import ephemeral, exists, open_session, wait_until_gone, worker_pids
 from harness import Notifications, in_background, stays_true, wait_until
-from operations.support import Household, assert_is_served
+from operations.support import Household, assert_is_served, kept_alive
 
 
 def test_the_worker_leaves_with_the_extension(db, conn):
@@ -141,3 +141,21 @@ def test_locks_services_and_groups_in_other_encodings(cluster, request, encoding
              f"{name}-1", name, second, f"{name}-.")
     assert notifications.next()["group"] == name
     assert conn.value("SELECT topic FROM coord.assignment(%s, %s)", name, second) == f"{name}-1"
+
+
+def test_a_replacement_that_is_rolled_back_costs_no_session_and_no_event(db, conn):
+    """That is what a failed pg_restore --clean --single-transaction does."""
+    writer, observer = db.connect(), db.connect()
+    session = ephemeral(conn, "/a", "1s")
+    notifications = Notifications(db.connect(), session)
+    conn.run("SELECT coord.watch('/a', %s)", session)
+    with kept_alive(db, session):
+        writer.run("BEGIN; SELECT coord.set('/a', 'x')")
+        replacing = in_background(conn.run, "BEGIN; DROP EXTENSION pg_coord; "
+                                            "CREATE EXTENSION pg_coord; SELECT pg_sleep(1.5)")
+        db.wait_until_blocked(conn)
+        writer.run("COMMIT")
+        replacing.result()
+        conn.run("ROLLBACK")
+        assert notifications.next()["event"] == "changed"
+        assert stays_true(lambda: exists(observer, "/a"), 0.3)
