@@ -41,6 +41,18 @@ def fenced_write(token):
     return f"INSERT INTO ledger SELECT {token} WHERE coord.fence('{PATH}', {token})"
 
 
+def expire_inside_a_fence(db, conn):
+    """A frozen holder whose session has expired, its token, and the next in line."""
+    holder = db.client(HOLDER, PATH)
+    old = int(holder.read_line())
+    assert tell(holder, f"BEGIN; {fenced_write(old)}") == "done"
+    waiter = Waiter(db)
+
+    holder.freeze()
+    wait_until(lambda: not conn.rows("SELECT * FROM coord.leader(%s)", PATH), "the expiry")
+    return holder, old, waiter
+
+
 @pytest.fixture(autouse=True)
 def ledger(conn):
     conn.run("CREATE TABLE ledger (token bigint)")
@@ -63,13 +75,8 @@ def test_a_holder_frozen_past_its_timeout_is_refused(db, conn):
 
 def test_a_holder_frozen_inside_a_fence_is_terminated_after_the_grace(cluster, db, conn):
     cluster.configure({"coord.expiry_grace": "2s"})
-    holder = db.client(HOLDER, PATH)
-    old = int(holder.read_line())
-    assert tell(holder, f"BEGIN; {fenced_write(old)}") == "done"
-    waiter = Waiter(db)
+    holder, old, waiter = expire_inside_a_fence(db, conn)
 
-    holder.freeze()
-    wait_until(lambda: not conn.rows("SELECT * FROM coord.leader(%s)", PATH), "the expiry")
     with raises_sqlstate("ZK007"):
         conn.run(fenced_write(old))
     assert waiter.token() > old
@@ -82,13 +89,8 @@ def test_a_holder_frozen_inside_a_fence_is_terminated_after_the_grace(cluster, d
 
 def test_a_fenced_transaction_outlasts_an_expiry_within_the_grace(cluster, db, conn):
     cluster.configure({"coord.expiry_grace": "1h"})
-    holder = db.client(HOLDER, PATH)
-    old = int(holder.read_line())
-    assert tell(holder, f"BEGIN; {fenced_write(old)}") == "done"
-    waiter = Waiter(db)
+    holder, old, waiter = expire_inside_a_fence(db, conn)
 
-    holder.freeze()
-    wait_until(lambda: not conn.rows("SELECT * FROM coord.leader(%s)", PATH), "the expiry")
     assert stays_true(lambda: not waiter.call.done(), 0.3)
     holder.thaw()
 

@@ -153,10 +153,10 @@ def test_racing_arrivals_open_a_barrier_once(db, conn):
         "SELECT coord.arrive('/start', %s, 8)", sessions[number]))
 
     assert opened.count(True) == 1
-    conn.run("SELECT coord.close_session(id) FROM unnest(%s) id", sessions)
-    for listener, was_last in zip(listeners, opened):
+    for session, listener, was_last in zip(sessions, listeners, opened):
         if not was_last:
             assert listener.next().items() >= {"event": "granted", "path": "/start"}.items()
+        conn.run("SELECT coord.close_session(%s)", session)
         assert listener.next()["event"] == "expired"
 
 
