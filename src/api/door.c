@@ -48,6 +48,14 @@ Caller *
 sql_caller(void)
 {
 	xact_require_primary();
+	xact_vouch_for_reads();
+	return sql_reader();
+}
+
+Caller *
+sql_heartbeater(void)
+{
+	xact_require_primary();
 	return sql_reader();
 }
 
@@ -55,8 +63,7 @@ Caller *
 sql_writer(void)
 {
 	xact_require_writable();
-	xact_vouch_for_reads();
-	return sql_reader();
+	return sql_caller();
 }
 
 void

@@ -13,10 +13,13 @@
 #include "fmgr.h"
 #include "funcapi.h"
 
-/* The current role, with unbounded patience. Every function starts with one of these three. */
+/* The current role, with unbounded patience. Every function starts with one of these. */
 extern Caller *sql_reader(void); /* also on a standby */
 extern Caller *sql_caller(void); /* on the primary */
 extern Caller *sql_writer(void); /* on the primary, in a transaction that may write */
+
+/* As sql_caller, but answers even while a synchronous standby lacks what it may have read. */
+extern Caller *sql_heartbeater(void);
 
 /* Returns the argument as it is. */
 extern Datum required_argument(FunctionCallInfo fcinfo, int index);

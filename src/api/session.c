@@ -46,7 +46,7 @@ coord_open_session(PG_FUNCTION_ARGS)
 Datum
 coord_heartbeat(PG_FUNCTION_ARGS)
 {
-	Caller *caller = sql_caller();
+	Caller *caller = sql_heartbeater();
 
 	raise_unless_ok(session_renew(caller, session_argument(fcinfo, 0)));
 	PG_RETURN_VOID();
@@ -56,7 +56,7 @@ coord_heartbeat(PG_FUNCTION_ARGS)
 Datum
 coord_heartbeat_many(PG_FUNCTION_ARGS)
 {
-	Caller			*caller = sql_caller();
+	Caller			*caller = sql_heartbeater();
 	Datum			*ids;
 	int				 count = array_argument(fcinfo, 0, &ids);
 	ArrayBuildState *expired = initArrayResult(INT8OID, CurrentMemoryContext, false);

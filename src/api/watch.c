@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "api/door.h"
-#include "base/xact.h"
 #include "utils/builtins.h"
 #include "watch/follow.h"
 #include "watch/watch.h"
@@ -77,7 +76,6 @@ Datum
 coord_current_position(PG_FUNCTION_ARGS)
 {
 	sql_caller();
-	xact_vouch_for_reads();
 	PG_RETURN_INT64(changelog_horizon());
 }
 
@@ -119,7 +117,6 @@ coord_changes(PG_FUNCTION_ARGS)
 	wait_ms = wait_argument(fcinfo, 3);
 	max_rows = bounded_argument(fcinfo, 4, 1, PG_INT64_MAX);
 
-	xact_vouch_for_reads();
 	rows_begin(fcinfo);
 	if (PG_ARGISNULL(1))
 		follow_load(&follower);

@@ -89,6 +89,20 @@ def test_a_retry_is_not_granted_a_lock_that_the_standby_lacks(private_db, synchr
     assert ("created", "/lock") in follow.result()
 
 
+def test_a_member_is_not_shown_a_partition_that_the_standby_lacks(private_db, synchronous_replica):
+    conn = private_db.connect()
+    session = open_session(conn)
+    conn.run("SELECT coord.create_topic('t', 1)")
+    synchronous_replica.cluster.stop()
+    in_background(private_db.connect().run, "SELECT coord.join_group('g', %s, '{t}')", session)
+    conn.run("SELECT pg_terminate_backend(%s, 30000)", await_standby_wait(conn))
+
+    assignment = in_background(conn.column, "SELECT state FROM coord.assignment('g', %s)", session)
+    assert stay_unanswered(assignment)
+    synchronous_replica.cluster.start()
+    assert assignment.result() == ["owned"]
+
+
 def test_an_interrupted_commit_is_announced_only_once_the_standby_has_it(private_db,
                                                                          synchronous_replica):
     conn = private_db.connect()
