@@ -44,14 +44,10 @@ def sequential_names_are_in_order(history):
 
 
 def a_lock_never_has_two_holders(history):
-    """A client holds the lock from its grant at least until it starts a fence that passes."""
-    surviving = history.surviving()
-    proven_until = {op.token: op.start for op in surviving.of("fenced write", outcome=OK)}
-    tenures = sorted((op.end, proven_until.get(op.token, op.end), op.token)
-                     for op in surviving.of("lock", outcome=OK))
-    for (_, until, first), (since, _, second) in pairwise(tenures):
-        if since < until and first != second:
-            yield f"tokens {first} and {second} both held the lock at {since:.6f}"
+    """A grant, or a fence that passes, shows that its token held the lock at some moment of it."""
+    proofs = history.surviving().of("lock", "fenced write", outcome=OK)
+    for first, second in out_of_order(proofs, lambda op: (op.token, op.start)):
+        yield f"an older token still held the lock: {first}, then {second}"
 
     # Each entry is numbered by reading the last and adding one, which only the lock makes safe.
     for first, second in pairwise(history.final.ledger):

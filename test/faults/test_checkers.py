@@ -107,8 +107,8 @@ def subscribe(version, may_overlap=False):
     return op("subscribe", versions={"/a": version}, may_overlap=may_overlap)
 
 
-def lock(token, session=1):
-    return op("lock", token=token, session=session)
+def lock(token, session=1, **facts):
+    return op("lock", token=token, session=session, **facts)
 
 
 OPEN = op("open", session=1, timeout=2.5)
@@ -124,6 +124,9 @@ def test_right_histories_pass():
         history(write(1, "lost", end=1.6), LOSS, write(1, "x"), read(1, "x")),
         history(subscribe(5, may_overlap=True), event(4), event(5), event(6)),
         history(OPEN, BEAT, EXPIRED, EXPIRED),
+        # The first holder is frozen, and reads its grant during the second one's turn.
+        history(lock(1, end=3.5), lock(2), op("fenced write", token=2, value="x"),
+                ledger=ledger((1, 2, "x"))),
         history(*PRODUCE, produced=[row(0), row(1)], consumed=[row(0), row(1, 2, 2)]),
     ]:
         assert check(right) == {}
@@ -145,7 +148,7 @@ def test_right_histories_pass():
     ("a_lock_never_has_two_holders", history(
         op("fenced write", token=1, value="x"), op("fenced write", token=2, value="y"),
         ledger=ledger((1, 1, "x"), (1, 2, "y")))),
-    ("numbers_only_grow", history(lock(2), LOSS, lock(1))),
+    ("numbers_only_grow", history(lock(2, end=1.6), LOSS, lock(1))),
     ("numbers_only_grow", history(lock(1), lock(1, session=2))),
     ("numbers_only_grow", history(OPEN, OPEN)),
     ("numbers_only_grow", history(read(0, INITIAL_VALUE, 9), write(1, "x"), read(1, "x", 8))),
