@@ -1,8 +1,9 @@
-"""Debian's ZooKeeper, standalone on a loopback port: the judge of behaviour and of speed."""
+"""Debian's ZooKeeper, on loopback ports: the judge of behaviour and of speed."""
 
 import shutil
 import socket
 import subprocess
+from contextlib import ExitStack
 from typing import Mapping, Optional
 
 from .process import Process, free_port, server_folder
@@ -50,13 +51,16 @@ class ZooKeeper:
         shutil.rmtree(self.folder)
 
     def start(self) -> "ZooKeeper":
+        self.launch("org.apache.zookeeper.server.ZooKeeperServerMain")
+        wait_until(lambda: self.mode() == "standalone", "ZooKeeper to serve", timeout=120)
+        return self
+
+    def launch(self, main_class: str) -> None:
         with open(self.folder / "server.log", "a") as log:
             self.process = Process(
                 ["java", *(f"-D{name}={value}" for name, value in self._properties.items()),
-                 "-cp", CLASS_PATH, "org.apache.zookeeper.server.ZooKeeperServerMain", "zoo.cfg"],
+                 "-cp", CLASS_PATH, main_class, "zoo.cfg"],
                 cwd=self.folder, stdout=log, stderr=subprocess.STDOUT)
-        wait_until(self._is_serving, "ZooKeeper to serve", timeout=120)
-        return self
 
     def stop(self) -> None:
         if self.process:
@@ -68,10 +72,36 @@ class ZooKeeper:
             connection.sendall(word.encode())
             return connection.makefile().read()
 
-    def _is_serving(self) -> bool:
+    def mode(self) -> str:
+        """standalone, leader or follower; empty while it does not serve."""
         if not (self.process and self.process.is_running()):
             raise RuntimeError("ZooKeeper exited:\n" + (self.folder / "server.log").read_text())
         try:
-            return "Mode: standalone" in self.ask("srvr")
+            return self.ask("srvr").partition("Mode: ")[2].partition("\n")[0]
         except OSError:
-            return False
+            return ""
+
+
+class Ensemble(ExitStack):
+    """Three ZooKeepers. As a context manager it starts on entry and is destroyed on exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        peers = {f"server.{number}": f"127.0.0.1:{free_port()}:{free_port()}"
+                 for number in (1, 2, 3)}
+        self.servers = [ZooKeeper({"initLimit": 10, "syncLimit": 5, **peers}) for _ in peers]
+
+    def __enter__(self) -> "Ensemble":
+        for number, server in enumerate(self.servers, 1):
+            (server.folder / "myid").write_text(str(number))
+            self.callback(server.__exit__)
+            self.revive(server)
+        return self
+
+    def revive(self, server: ZooKeeper) -> None:
+        server.launch("org.apache.zookeeper.server.quorum.QuorumPeerMain")
+
+    def leader(self) -> ZooKeeper:
+        """Waits until all three serve."""
+        wait_until(lambda: all(server.mode() for server in self.servers), "a quorum", timeout=120)
+        return next(server for server in self.servers if server.mode() == "leader")

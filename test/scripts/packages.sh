@@ -5,7 +5,7 @@
 # apt upgrade, and so restart, a server of the same major version. Such packages are therefore only
 # unpacked into build/debian, and apt is never run with a plan that includes one.
 
-SERVICE_PACKAGES='postgresql(-[0-9]+|-common)?|pgbouncer|zookeeperd'
+SERVICE_PACKAGES='postgresql(-[0-9]+|-common)?|pgbouncer|zookeeperd|patroni|etcd-server'
 package_lists_are_fresh=false
 
 # Left to itself, apt upgrades all packages of a source together: the server along with libpq.

@@ -1,0 +1,187 @@
+"""Three machines on loopback, each with etcd and Patroni, configured as the manual shows."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Mapping, Optional, Sequence, cast
+
+import psycopg
+import yaml  # type: ignore[import]
+from psycopg.conninfo import make_conninfo
+
+from .cluster import TROUBLE
+from .database import Connection
+from .installation import BUILD, ROOT, program
+from .process import Process, free_port, server_folder
+from .waiting import wait_until
+
+LOOPBACK = "127.0.0.1"
+PATIENCE = 120
+
+# Shorter than production should use, so that a failover takes seconds.
+TIMING = {"ttl": 6, "loop_wait": 1, "retry_timeout": 2}
+
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Machine:
+    def __init__(self, name: str, group: "Patroni") -> None:
+        self.name = name
+        self.group = group
+        self.folder = server_folder()
+        self.log_file = self.folder / "machine.log"
+        self.port, self.zookeeper_port, self.rest_port, self.etcd_port, self.etcd_peer_port = (
+            free_port() for _ in range(5))
+        self._process: Optional[Process] = None
+
+    def _configuration(self) -> Any:
+        configuration = yaml.safe_load((ROOT / "docs/examples/patroni.yml").read_text())
+        configuration["name"] = self.name
+        configuration["etcd3"]["hosts"] = [f"{LOOPBACK}:{machine.etcd_port}"
+                                           for machine in self.group.machines]
+        for section, port in (("restapi", self.rest_port), ("postgresql", self.port)):
+            configuration[section].update(listen=f"{LOOPBACK}:{port}",
+                                          connect_address=f"{LOOPBACK}:{port}")
+        configuration["watchdog"] = {"mode": "off"}
+        configuration["bootstrap"]["dcs"].update(TIMING)
+        configuration["bootstrap"]["initdb"] += ["no-locale", "no-sync"]
+
+        postgresql = configuration["postgresql"]
+        postgresql.update(bin_dir=str(BUILD / "bin"), data_dir=str(self.folder / "data"),
+                          pgpass=str(self.folder / "pgpass"),
+                          basebackup=["no-sync", {"checkpoint": "fast"}])
+        for account in postgresql["authentication"].values():
+            account["password"] = self.group.password
+        postgresql["parameters"].update({
+            "coord.zookeeper_listen_addresses": LOOPBACK,
+            "coord.zookeeper_port": self.zookeeper_port,
+            "unix_socket_directories": "", "shared_buffers": "32MB", "fsync": "off",
+            # A machine's death must leave no files in /dev/shm.
+            "dynamic_shared_memory_type": "mmap", **self.group.settings})
+        return configuration
+
+    def _etcd(self) -> list[str]:
+        peers = {machine.name: f"http://{LOOPBACK}:{machine.etcd_peer_port}"
+                 for machine in self.group.machines}
+        clients = f"http://{LOOPBACK}:{self.etcd_port}"
+        return [program("etcd"), "--name", self.name, "--data-dir", "etcd",
+                "--listen-client-urls", clients, "--advertise-client-urls", clients,
+                "--listen-peer-urls", peers[self.name],
+                "--initial-advertise-peer-urls", peers[self.name],
+                "--initial-cluster", ",".join(map("=".join, peers.items())),
+                "--logger", "zap", "--log-level", "error"]
+
+    def start(self) -> None:
+        file = self.folder / "patroni.yml"
+        file.write_text(yaml.safe_dump(self._configuration()))
+        file.chmod(0o644)
+        commands = [self._etcd(), [sys.executable, "-m", "patroni", file.name]]
+        with open(self.log_file, "a") as log:
+            self._process = Process(
+                [sys.executable, "-c", Path(__file__).with_name("machine.py").read_text(),
+                 json.dumps(commands)],
+                env={"PATH": "/usr/bin:/bin", "HOME": str(self.folder),
+                     "PYTHONPATH": str(BUILD / "debian/usr/lib/python3/dist-packages")},
+                unprivileged=True, death_signal="TERM", cwd=self.folder, stdout=log,
+                stderr=subprocess.STDOUT)
+
+    def kill(self) -> None:
+        """Ends etcd, Patroni and PostgreSQL at one instant."""
+        if self._process:
+            self._process.popen.terminate()
+            self._process.wait()
+
+    def kill_postgresql(self) -> None:
+        """Ends the postmaster, and leaves Patroni to notice."""
+        os.kill(int((self.folder / "data/postmaster.pid").read_text().split()[0]), signal.SIGKILL)
+
+    def ask(self, path: str, body: object = None, method: Optional[str] = None) -> str:
+        """A request to Patroni's REST interface."""
+        request = urllib.request.Request(
+            f"http://{LOOPBACK}:{self.rest_port}/{path}", method=method,
+            data=None if body is None else json.dumps(body).encode())
+        with _direct.open(request, timeout=PATIENCE) as response:
+            return str(response.read().decode())
+
+    def has_role(self, role: str) -> bool:
+        """Whether Patroni's health check of that name passes: primary, sync or replica."""
+        with suppress(OSError):
+            return bool(self.ask(role))
+        return False
+
+    def connect(self) -> Connection:
+        return self.group.connect("any", [self])
+
+
+class Patroni:
+    """As a context manager it starts on entry, with the extension in the database postgres."""
+
+    def __init__(self, settings: Optional[Mapping[str, object]] = None) -> None:
+        self.settings = settings or {}
+        self.password = secrets.token_hex()
+        self.machines = [Machine(f"db{number}", self) for number in (1, 2, 3)]
+        self.zookeeper_hosts = ",".join(f"{LOOPBACK}:{machine.zookeeper_port}"
+                                        for machine in self.machines)
+
+    def __enter__(self) -> "Patroni":
+        try:
+            for machine in self.machines:
+                machine.start()
+            self.wait_until_whole()
+            with self.connect() as connection:
+                connection.run("CREATE EXTENSION pg_coord")
+        except BaseException as error:
+            error.add_note(self.logs())
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for machine in self.machines:
+            machine.kill()
+            shutil.rmtree(machine.folder)
+
+    def dsn(self, target: str = "primary", machines: Sequence[Machine] = ()) -> str:
+        ports = [str(machine.port) for machine in machines or self.machines]
+        return make_conninfo(host=",".join([LOOPBACK] * len(ports)), port=",".join(ports),
+                             user="postgres", password=self.password, target_session_attrs=target)
+
+    def connect(self, target: str = "primary", machines: Sequence[Machine] = ()) -> Connection:
+        def attempt() -> Optional[Connection]:
+            with suppress(psycopg.OperationalError):
+                return cast(Connection,
+                            Connection.connect(self.dsn(target, machines), autocommit=True))
+            return None
+
+        return wait_until(attempt, f"a server that is {target}", PATIENCE)
+
+    def find(self, role: str) -> Machine:
+        return wait_until(lambda: next((m for m in self.machines if m.has_role(role)), None),
+                          f"a machine that is {role}", PATIENCE)
+
+    def wait_until_whole(self) -> None:
+        """Returns once both standbys stream, and one of them can be promoted."""
+        def streaming() -> bool:
+            with suppress(psycopg.OperationalError), self.connect() as connection:
+                return bool(connection.value("SELECT count(*) = 2 FROM pg_stat_replication "
+                                             "WHERE state = 'streaming'"))
+            return False
+
+        wait_until(streaming, "two standbys", PATIENCE)
+        self.find("sync")
+
+    def logs(self) -> str:
+        lines = {machine.name: machine.log_file.read_text().splitlines()
+                 for machine in self.machines}
+        return "\n".join(f"{name}: {line}" for name, log in lines.items() for line in log[-60:])
+
+    def check_logs(self) -> None:
+        for machine in self.machines:
+            assert not TROUBLE.search(machine.log_file.read_text()), self.logs()
