@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Optional
 
@@ -35,6 +36,22 @@ TROUBLE = re.compile(
     r"|you don't own a lock|problem in alloc set|detected write past)")
 
 
+def fill(data_folder: Path, tool: Path, *arguments: object) -> None:
+    run([tool, "--pgdata", data_folder, "--no-sync", *arguments],
+        unprivileged=True, cwd=data_folder.parent)
+
+
+@cache
+def initialised(bindir: Path) -> Path:
+    """A new data folder, to be copied: that takes a fraction of initdb's time."""
+    folder = server_folder() / "data"
+    fill(folder, bindir / "initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8",
+         "--no-locale")
+    with open(folder / "postgresql.conf", "a") as configuration:
+        configuration.write("include 'harness.conf'\n")
+    return folder
+
+
 class Cluster:
     """Made stopped. As a context manager it starts on entry and is destroyed on exit."""
 
@@ -61,10 +78,7 @@ class Cluster:
         if standby_of:
             self._copy(standby_of)
         else:
-            self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8",
-                      "--no-locale")
-            with open(self.data_folder / "postgresql.conf", "a") as configuration:
-                configuration.write("include 'harness.conf'\n")
+            run(["cp", "--archive", initialised(self.bindir), self.data_folder])
 
     def __enter__(self) -> "Cluster":
         return self.start()
@@ -72,13 +86,9 @@ class Cluster:
     def __exit__(self, *exception: object) -> None:
         self.destroy()
 
-    def _run(self, name: str, *arguments: object) -> None:
-        run([self.bindir / name, "--pgdata", self.data_folder, "--no-sync", *arguments],
-            unprivileged=True, cwd=self.folder)
-
     def _copy(self, primary: "Cluster") -> None:
-        self._run("pg_basebackup", "--write-recovery-conf", "--checkpoint=fast",
-                  "--dbname", primary.database().dsn)
+        fill(self.data_folder, self.bindir / "pg_basebackup", "--write-recovery-conf",
+             "--checkpoint=fast", "--dbname", primary.database().dsn)
 
     def _write_settings(self) -> None:
         settings: Settings = {**self.settings, "unix_socket_directories": str(self.socket_folder)}

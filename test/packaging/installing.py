@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Cluster, pg_config, program
+from harness import BUILD, ROOT, Cluster, pg_config
 from harness.process import server_folder
 
 VERSION = json.loads((ROOT / "packaging/META.json").read_text())["version"]
@@ -60,18 +60,15 @@ def from_debian(folder, root):
 
 
 @pytest.mark.parametrize("install", [from_git, from_pgxn, from_debian])
-def test_the_first_example_runs(install, tmp_path, monkeypatch, zookeeper):
+def test_the_first_example_runs(install, tmp_path, zookeeper):
     root = server_folder() / "root"
     shutil.copytree(BUILD / "postgresql", root, symlinks=True,
                     ignore=shutil.ignore_patterns("pg_coord*"))
     importer = install(tmp_path / "source", root)
 
-    server = f"{root}{pg_config('--bindir')}/postgres"
-    monkeypatch.setattr("harness.cluster.program",
-                        lambda name: server if name == "postgres" else program(name))
     example = tmp_path / "example.sql"
     example.write_text(re.search(r"```sql\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
-    with Cluster() as cluster:
+    with Cluster(bindir=Path(f"{root}{pg_config('--bindir')}")) as cluster:
         db = cluster.create_database("first", extension=False)
         conn = db.connect()
         library = Path(f"/proc/{conn.pid}/maps").read_text()
