@@ -8,4 +8,4 @@ dist deb:
 	@packaging/build $@ $(DISTVERSION)
 
 distcheck:
-	@$(MAKE) --no-print-directory test ARGS=test/packaging/installing.py
+	@$(MAKE) --no-print-directory test ARGS="test/packaging/installing.py -n 3"

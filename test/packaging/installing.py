@@ -7,29 +7,28 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Cluster, pg_config
-from harness.process import server_folder
+from harness import BUILD, ROOT, Cluster, pg_config, process
 
 VERSION = json.loads((ROOT / "packaging/META.json").read_text())["version"]
 MAJOR = re.search(r"\d+", pg_config("--version"))[0]
 
-pytestmark = pytest.mark.time_limit(900)
+pytestmark = pytest.mark.time_limit(1800)
 
 
 def run(*command):
     """As from a user's shell, without what make test has set."""
-    return subprocess.check_output(command, text=True, env={"PATH": os.environ["PATH"]})
+    return process.run(command, env={"PATH": os.environ["PATH"]})
 
 
 def install_from_source(folder, root):
     for part in (folder, folder / "src/importer"):
-        run("make", "-C", part, "install", f"PG_CONFIG={BUILD / 'pg_config'}", f"DESTDIR={root}")
+        run("make", "-C", part, "--jobs=2", "install", f"PG_CONFIG={BUILD / 'pg_config'}",
+            f"DESTDIR={root}")
     return Path(f"{root}{pg_config('--bindir')}/pg_coord_import")
 
 
@@ -61,7 +60,7 @@ def from_debian(folder, root):
 
 @pytest.mark.parametrize("install", [from_git, from_pgxn, from_debian])
 def test_the_first_example_runs(install, tmp_path, zookeeper):
-    root = server_folder() / "root"
+    root = process.server_folder() / "root"
     shutil.copytree(BUILD / "postgresql", root, symlinks=True,
                     ignore=shutil.ignore_patterns("pg_coord*"))
     importer = install(tmp_path / "source", root)
