@@ -23,6 +23,11 @@ def test_pg_upgrade_keeps_everything_even_sessions(request):
     wire = Door(old).install().connect()
     wire.create("/wire", mode=EPHEMERAL)
     print("Upgrading from", db.connect().value("SHOW server_version"))
+
+    # PostgreSQL 15.20 gives every new column an option that 18.6 rejects, with or without us. This
+    # makes the columns like those from an earlier release.
+    db.connect().run("UPDATE pg_attribute SET attoptions = NULL "
+                     "WHERE attoptions::text LIKE '{pg_attver=%}'")
     old.stop()
 
     # The default changed with PostgreSQL 18, and both sides must agree.
@@ -31,11 +36,15 @@ def test_pg_upgrade_keeps_everything_even_sessions(request):
             run([program("pg_checksums"), "--disable", "--no-sync", new.data_folder],
                 unprivileged=True)
     new.start().stop()
-    run([program("pg_upgrade"), "--username=postgres", "--no-sync", "--link",
-         f"--socketdir={new.socket_folder}",
-         f"--old-bindir={old.bindir}", f"--old-datadir={old.data_folder}",
-         f"--new-bindir={new.bindir}", f"--new-datadir={new.data_folder}"],
-        unprivileged=True, cwd=new.folder)
+    try:
+        run([program("pg_upgrade"), "--username=postgres", "--no-sync", "--link",
+             f"--socketdir={new.socket_folder}",
+             f"--old-bindir={old.bindir}", f"--old-datadir={old.data_folder}",
+             f"--new-bindir={new.bindir}", f"--new-datadir={new.data_folder}"],
+            unprivileged=True, cwd=new.folder)
+    finally:
+        for log in new.data_folder.glob("pg_upgrade_output.d/*/log/*.log"):
+            print(log.name, "ends:", *log.read_text().splitlines()[-100:], sep="\n")
 
     db = new.start().database("test")
     Door(new).wait_until_open()
