@@ -19,11 +19,12 @@ typedef struct Deferred
 	SubTransactionId  subtransaction;
 } Deferred;
 
-static bool	 enlisted;
-static bool	 wrote;
-static bool	 committing;
-static bool	 vouches;
-static List *deferred; /* oldest first, in TopTransactionContext */
+static bool	  enlisted;
+static bool	  wrote;
+static uint32 rollbacks;
+static bool	  committing;
+static bool	  vouches;
+static List	 *deferred; /* oldest first, in TopTransactionContext */
 
 static void
 before_commit(void)
@@ -119,8 +120,10 @@ static void
 on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 						SubTransactionId parent, void *unused)
 {
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		abort_from(subtransaction);
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	rollbacks++;
+	abort_from(subtransaction);
 }
 
 void
@@ -185,6 +188,12 @@ bool
 xact_has_written(void)
 {
 	return wrote;
+}
+
+uint32
+xact_rollbacks(void)
+{
+	return rollbacks;
 }
 
 static int

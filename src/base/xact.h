@@ -40,6 +40,9 @@ extern void xact_require_writable(void);
 extern void xact_note_write(void);
 extern bool xact_has_written(void);
 
+/* Changes whenever a subtransaction of this process is rolled back. */
+extern uint32 xact_rollbacks(void);
+
 /*
  * Runs body in a subtransaction. Returns 0, or the SQLSTATE of an error that it raised, which is
  * then forgotten. A cancel is raised again.

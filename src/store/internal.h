@@ -34,15 +34,24 @@ struct StoreScan
 	ScanKeyData		  keys[FLEXIBLE_ARRAY_MEMBER];
 };
 
-/*
- * Leaves the row with the example's primary key in the returned scan's slot, if "found". "own" says
- * that this transaction wrote that version.
- */
-extern StoreScan *scan_primary_key(const StoreTable *table, const void *example, LOCKMODE mode,
-								   Snapshot snapshot, bool *found, bool *own);
+typedef enum Finding
+{
+	ROW_UNKNOWN, /* from shortcut_find only */
+	ROW_MISSING,
+	ROW_FOUND,
+	ROW_OWN /* found, in a version that this transaction wrote */
+} Finding;
 
-/* shortcut.c */
-extern void shortcut_remember(Relation heap, Relation primary_key, TupleTableSlot *slot);
-extern bool shortcut_fetch(StoreScan *scan);
+/* Leaves the row with the example's primary key, if there is one, in the returned scan's slot. */
+extern StoreScan *scan_primary_key(const StoreTable *table, const void *example, LOCKMODE mode,
+								   Snapshot snapshot, Finding *finding);
+
+/* shortcut.c. A row is as it was just written, with its RowId. */
+extern void	   shortcut_remember(const StoreTable *table, Relation heap, const void *row,
+								 bool deleted);
+extern Finding shortcut_find(StoreScan *scan, bool sees_all_own_writes);
+
+/* Returns whether the key is known to be free, because this transaction deleted it. */
+extern bool shortcut_note_insert(const StoreTable *table, Relation heap, const void *row);
 
 #endif

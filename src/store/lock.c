@@ -114,18 +114,19 @@ store_lock(Caller *caller, const StoreTable *table, void *row, LockTupleMode mod
 	/* A row that changed while we waited is looked up afresh: it may be gone, or made anew. */
 	do
 	{
-		bool	   found;
-		bool	   own;
-		StoreScan *scan = scan_primary_key(table, row, RowExclusiveLock, NULL, &found, &own);
+		Finding	   finding;
+		StoreScan *scan = scan_primary_key(table, row, RowExclusiveLock, NULL, &finding);
 
-		if (!found)
+		if (finding == ROW_MISSING)
 		{
 			store_scan_end(scan);
 			return fail(RESULT_NO_ROW, "a row of coord_store.%s is missing", table->name);
 		}
 
 		/* Having updated a row is as good as any lock short of the strongest. */
-		outcome = own && mode != LockTupleExclusive ? TM_Ok : lock_found_row(caller, scan, mode);
+		outcome = finding == ROW_OWN && mode != LockTupleExclusive
+					  ? TM_Ok
+					  : lock_found_row(caller, scan, mode);
 		if (outcome == TM_Ok)
 			row_from_slot(table, scan->slot, row);
 		store_scan_end(scan);

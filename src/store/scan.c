@@ -173,25 +173,25 @@ store_scan_all(StoreScan *scan, size_t size)
 
 StoreScan *
 scan_primary_key(const StoreTable *table, const void *example, LOCKMODE mode, Snapshot snapshot,
-				 bool *found, bool *own)
+				 Finding *finding)
 {
 	StoreScan *scan = begin_scan(table, NULL, mode, snapshot);
 
 	add_equal_keys(scan, example, IndexRelationGetNumberOfKeyAttributes(scan->index));
-	*own = shortcut_fetch(scan);
-	*found = *own || advance(scan);
+	*finding = shortcut_find(scan, snapshot == NULL);
+	if (*finding == ROW_UNKNOWN)
+		*finding = advance(scan) ? ROW_FOUND : ROW_MISSING;
 	return scan;
 }
 
 bool
 store_get(const StoreTable *table, void *row, Snapshot snapshot)
 {
-	bool	   found;
-	bool	   own;
-	StoreScan *scan = scan_primary_key(table, row, AccessShareLock, snapshot, &found, &own);
+	Finding	   finding;
+	StoreScan *scan = scan_primary_key(table, row, AccessShareLock, snapshot, &finding);
 
-	if (found)
+	if (finding != ROW_MISSING)
 		row_from_slot(table, scan->slot, row);
 	store_scan_end(scan);
-	return found;
+	return finding != ROW_MISSING;
 }

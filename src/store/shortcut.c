@@ -1,9 +1,10 @@
 /*
- * Where this transaction last put each row that it updated.
+ * Where this transaction last put each row that it updated, and which rows it deleted.
  *
  * The versions that a transaction leaves behind cannot be pruned until it ends, and an index lookup
- * walks past them all. Without this, making n children of one node would take time in n squared.
- * An entry is only a hint: what it points at is checked before use.
+ * walks past them all. Without this, making n children of one node, or making and deleting one node
+ * n times, would take time in n squared. An entry is only a hint: what it points at is checked
+ * before use.
  */
 #include "postgres.h"
 
@@ -17,11 +18,14 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 typedef struct Shortcut
 {
-	uint32 hash; /* of the primary key */
+	uint32 hash;	  /* of the primary key */
+	uint32 rollbacks; /* xact_rollbacks() when it was deleted: a later one may have undone that */
 	RowId  row;
+	bool   deleted;
 	char   status;
 } Shortcut;
 
@@ -84,68 +88,128 @@ start_shortcuts(Relation heap)
 	return shortcuts->rows;
 }
 
+/* Opens the primary key, and reads the row's values of it. */
+static Relation
+open_key(const StoreTable *table, Relation heap, const void *row, Datum *key)
+{
+	Relation index = catalog_open_index(heap, table->primary_key);
+	bool	 isnull;
+
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+		key[i] = row_column(table, RelationGetDescr(heap), row,
+							index->rd_index->indkey.values[i] - 1, &isnull);
+	return index;
+}
+
 static uint32
-hash_key(uint32 hash, Relation index, int position, Datum value)
+hash_key(Relation index, const Datum *key)
 {
-	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(index), position);
+	uint32 hash = 0;
 
-	return hash_combine(hash, datum_image_hash(value, attribute->attbyval, attribute->attlen));
-}
-
-static Datum
-key_in_slot(Relation index, int position, TupleTableSlot *slot)
-{
-	bool isnull;
-
-	return slot_getattr(slot, index->rd_index->indkey.values[position], &isnull);
-}
-
-void
-shortcut_remember(Relation heap, Relation primary_key, TupleTableSlot *slot)
-{
-	shortcuts_hash *rows = shortcuts_of(heap);
-	uint32			hash = 0;
-	bool			found;
-
-	if (rows == NULL)
-		rows = start_shortcuts(heap);
-	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(primary_key); i++)
-		hash = hash_key(hash, primary_key, i, key_in_slot(primary_key, i, slot));
-	shortcuts_insert(rows, hash, &found)->row = slot->tts_tid;
-}
-
-static bool
-slot_has_keys(const StoreScan *scan)
-{
-	for (int i = 0; i < scan->nkeys; i++)
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(scan->index), i);
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(index), i);
 
-		if (!datum_image_eq(scan->keys[i].sk_argument, key_in_slot(scan->index, i, scan->slot),
-							attribute->attbyval, attribute->attlen))
+		hash = hash_combine(hash, datum_image_hash(key[i], attribute->attbyval, attribute->attlen));
+	}
+	return hash;
+}
+
+/* Fetches the version that the shortcut points at, if it has this key. */
+static bool
+fetch_version(Relation heap, Relation index, Shortcut *shortcut, const Datum *key,
+			  Snapshot snapshot, TupleTableSlot *slot)
+{
+	if (!table_tuple_fetch_row_version(heap, &shortcut->row, snapshot, slot))
+		return false;
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(index), i);
+		bool			  isnull;
+		Datum			  found = slot_getattr(slot, index->rd_index->indkey.values[i], &isnull);
+
+		if (!datum_image_eq(key[i], found, attribute->attbyval, attribute->attlen))
 			return false;
 	}
 	return true;
 }
 
-/* Returns whether the scan's slot now holds its row, in a version that this transaction wrote. */
-bool
-shortcut_fetch(StoreScan *scan)
+/* Nobody else can have inserted the key since: the unique index would have them wait for us. */
+static bool
+is_still_deleted(Relation heap, Relation index, Shortcut *shortcut, const Datum *key)
 {
-	shortcuts_hash *rows = shortcuts_of(scan->heap);
+	TupleTableSlot *slot;
+	bool			deleted;
+
+	if (!shortcut->deleted || shortcut->rollbacks != xact_rollbacks())
+		return false;
+	slot = table_slot_create(heap, NULL);
+	deleted = fetch_version(heap, index, shortcut, key, SnapshotAny, slot);
+	ExecDropSingleTupleTableSlot(slot);
+	return deleted;
+}
+
+void
+shortcut_remember(const StoreTable *table, Relation heap, const void *row, bool deleted)
+{
+	shortcuts_hash *rows = shortcuts_of(heap);
+	Datum			key[INDEX_MAX_KEYS];
+	Relation		primary_key = open_key(table, heap, row, key);
 	Shortcut	   *shortcut;
-	uint32			hash = 0;
-	bool			isnull;
+	bool			found;
+
+	shortcut =
+		shortcuts_insert(rows ? rows : start_shortcuts(heap), hash_key(primary_key, key), &found);
+	shortcut->row = *(const RowId *) row;
+	shortcut->deleted = deleted;
+	shortcut->rollbacks = xact_rollbacks();
+	index_close(primary_key, NoLock);
+}
+
+bool
+shortcut_note_insert(const StoreTable *table, Relation heap, const void *row)
+{
+	shortcuts_hash *rows = shortcuts_of(heap);
+	Relation		primary_key;
+	Datum			key[INDEX_MAX_KEYS];
+	Shortcut	   *shortcut;
+	bool			was_deleted = false;
 
 	if (rows == NULL)
 		return false;
-	for (int i = 0; i < scan->nkeys; i++)
-		hash = hash_key(hash, scan->index, i, scan->keys[i].sk_argument);
-	shortcut = shortcuts_lookup(rows, hash);
+	primary_key = open_key(table, heap, row, key);
+	shortcut = shortcuts_lookup(rows, hash_key(primary_key, key));
+	if (shortcut != NULL)
+	{
+		was_deleted = is_still_deleted(heap, primary_key, shortcut, key);
+		shortcut->row = *(const RowId *) row;
+		shortcut->deleted = false;
+	}
+	index_close(primary_key, NoLock);
+	return was_deleted;
+}
 
-	return shortcut != NULL &&
-		   table_tuple_fetch_row_version(scan->heap, &shortcut->row, scan->snapshot, scan->slot) &&
-		   slot_has_keys(scan) &&
-		   TransactionIdIsCurrentTransactionId(DatumGetTransactionId(
-			   slot_getsysattr(scan->slot, MinTransactionIdAttributeNumber, &isnull)));
+Finding
+shortcut_find(StoreScan *scan, bool sees_all_own_writes)
+{
+	shortcuts_hash *rows = shortcuts_of(scan->heap);
+	Datum			key[INDEX_MAX_KEYS];
+	Shortcut	   *shortcut;
+	bool			isnull;
+
+	if (rows == NULL)
+		return ROW_UNKNOWN;
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(scan->index); i++)
+		key[i] = scan->keys[i].sk_argument;
+	shortcut = shortcuts_lookup(rows, hash_key(scan->index, key));
+	if (shortcut == NULL)
+		return ROW_UNKNOWN;
+
+	if (sees_all_own_writes && is_still_deleted(scan->heap, scan->index, shortcut, key))
+		return ROW_MISSING;
+	if (fetch_version(scan->heap, scan->index, shortcut, key, scan->snapshot, scan->slot) &&
+		TransactionIdIsCurrentTransactionId(DatumGetTransactionId(
+			slot_getsysattr(scan->slot, MinTransactionIdAttributeNumber, &isnull))))
+		return ROW_OWN;
+	return ROW_UNKNOWN;
 }

@@ -9,6 +9,14 @@
 #include "store/internal.h"
 #include "utils/rel.h"
 
+/* The check of a primary key walks all of its old versions, so only a new key gets it. */
+typedef enum Novelty
+{
+	NEW_KEY,
+	NEW_ROW, /* in the place of one that this transaction deleted */
+	NEW_VERSION
+} Novelty;
+
 /* Whether the index is partial. Refuses one that only the executor could maintain. */
 static bool
 leaves_out_nulls(Relation index)
@@ -32,14 +40,13 @@ leaves_out_nulls(Relation index)
 }
 
 static void
-insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, bool is_new_row)
+insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, Novelty novelty)
 {
 	Form_pg_index definition = index->rd_index;
 	Datum		  values[INDEX_MAX_KEYS];
 	bool		  nulls[INDEX_MAX_KEYS];
 
-	/* An update keeps its primary key, and the check would walk all of the row's old versions. */
-	bool keeps_key = !is_new_row && definition->indisprimary;
+	bool known_key = novelty != NEW_KEY && definition->indisprimary;
 
 	if (leaves_out_nulls(index) && slot_attisnull(slot, definition->indkey.values[0]))
 		return;
@@ -48,12 +55,12 @@ insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, bool is_
 
 	/* A b-tree makes no use of the last argument, an IndexInfo. */
 	index_insert(index, values, nulls, &slot->tts_tid, heap,
-				 definition->indisunique && !keeps_key ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
-				 keeps_key, NULL);
+				 definition->indisunique && !known_key ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
+				 known_key && novelty == NEW_VERSION, NULL);
 }
 
 static void
-insert_index_entries(Relation heap, TupleTableSlot *slot, bool is_new_row)
+insert_index_entries(Relation heap, TupleTableSlot *slot, Novelty novelty)
 {
 	List	 *indexes = RelationGetIndexList(heap);
 	ListCell *cell;
@@ -63,7 +70,7 @@ insert_index_entries(Relation heap, TupleTableSlot *slot, bool is_new_row)
 		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
 
 		if (index->rd_index->indisready)
-			insert_index_entry(heap, index, slot, is_new_row);
+			insert_index_entry(heap, index, slot, novelty);
 		index_close(index, NoLock);
 	}
 	list_free(indexes);
@@ -76,13 +83,6 @@ begin_write(const StoreTable *table)
 	return catalog_open_table(table, RowExclusiveLock);
 }
 
-static void
-end_write(Relation heap)
-{
-	table_close(heap, NoLock);
-	CommandCounterIncrement();
-}
-
 /* Returns false if the row is no longer the newest version. */
 static bool
 update_row(Relation heap, RowId *row, TupleTableSlot *slot)
@@ -92,46 +92,51 @@ update_row(Relation heap, RowId *row, TupleTableSlot *slot)
 	if (compat_tuple_update(heap, row, slot, &needs_entries) != TM_Ok)
 		return false;
 	if (needs_entries)
-		insert_index_entries(heap, slot, false);
+		insert_index_entries(heap, slot, NEW_VERSION);
 	return true;
 }
 
 static void
-write_row(const StoreTable *table, void *row, bool is_new_row)
+end_write(Relation heap)
 {
-	Relation		heap = begin_write(table);
+	table_close(heap, NoLock);
+	CommandCounterIncrement();
+}
+
+static TupleTableSlot *
+slot_with(const StoreTable *table, Relation heap, const void *row)
+{
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(heap), &TTSOpsVirtual);
 
 	row_to_slot(table, row, slot);
-	if (is_new_row)
-	{
-		simple_table_tuple_insert(heap, slot);
-		insert_index_entries(heap, slot, true);
-	}
-	else
-	{
-		Relation primary_key = catalog_open_index(heap, table->primary_key);
-
-		if (!update_row(heap, row, slot))
-			elog(ERROR, "a row of coord_store.%s changed after it was read", table->name);
-		shortcut_remember(heap, primary_key, slot);
-		index_close(primary_key, NoLock);
-	}
-	*(RowId *) row = slot->tts_tid;
-	ExecDropSingleTupleTableSlot(slot);
-	end_write(heap);
+	return slot;
 }
 
 void
 store_insert(const StoreTable *table, void *row)
 {
-	write_row(table, row, true);
+	Relation		heap = begin_write(table);
+	TupleTableSlot *slot = slot_with(table, heap, row);
+
+	simple_table_tuple_insert(heap, slot);
+	*(RowId *) row = slot->tts_tid;
+	insert_index_entries(heap, slot, shortcut_note_insert(table, heap, row) ? NEW_ROW : NEW_KEY);
+	ExecDropSingleTupleTableSlot(slot);
+	end_write(heap);
 }
 
 void
 store_update(const StoreTable *table, void *row)
 {
-	write_row(table, row, false);
+	Relation		heap = begin_write(table);
+	TupleTableSlot *slot = slot_with(table, heap, row);
+
+	if (!update_row(heap, row, slot))
+		elog(ERROR, "a row of coord_store.%s changed after it was read", table->name);
+	*(RowId *) row = slot->tts_tid;
+	shortcut_remember(table, heap, row, false);
+	ExecDropSingleTupleTableSlot(slot);
+	end_write(heap);
 }
 
 bool
@@ -161,5 +166,6 @@ store_delete(const StoreTable *table, const void *row)
 	RowId	 id = *(const RowId *) row;
 
 	simple_table_tuple_delete(heap, &id, InvalidSnapshot);
+	shortcut_remember(table, heap, row, true);
 	end_write(heap);
 }

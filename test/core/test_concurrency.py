@@ -123,3 +123,26 @@ def test_random_single_calls_never_deadlock_and_the_log_replays_them(db, conn):
         after = follow(conn, after, cache, "/t", wait="1s")
     assert after <= position(conn)
     assert "deadlock detected" not in db.cluster.log().partition(f" {db.name}: ")[2]
+
+
+def test_one_transaction_can_make_and_delete_a_node_again_and_again(conn):
+    """Each step, and each rollback to a savepoint, must leave exactly one answer to a lookup."""
+    steps = random.Random(7)
+    present, saved = False, []
+    with conn.transaction():
+        for _ in range(600):
+            step = steps.choice(["flip", "flip", "set", "savepoint", "rollback"])
+            if step == "flip":
+                conn.run("SELECT coord.delete('/a')" if present else "SELECT coord.create('/a')")
+                present = not present
+            elif step == "set" and present:
+                conn.run("SELECT coord.set('/a', 'x')")
+            elif step == "savepoint":
+                conn.run("SAVEPOINT step")
+                saved.append(present)
+            elif step == "rollback" and saved:
+                conn.run("ROLLBACK TO step; RELEASE step")
+                present = saved.pop()
+            assert conn.value("SELECT coord.exists('/a')") == present
+            assert conn.value("SELECT count(*) FROM coord.nodes WHERE path = '/a'") == present
+    assert_tree_is_sound(conn)
