@@ -55,7 +55,7 @@ def test_lost_numbers_are_not_given_again(private_db, replica, primary_clock, st
 def test_an_expiry_by_the_old_clock_is_finished_by_the_new(private_db, synchronous_replica):
     conn, blocker = private_db.connect(), private_db.connect(autocommit=False)
     private_db.cluster.configure({"coord.expiry_grace": "1h"})
-    session = ephemeral(conn, "/held", "2s")
+    session = ephemeral(conn, "/held", "4s")
     blocker.run("SELECT coord.check('/held', 0)")
     wait_until(lambda: conn.rows("TABLE coord_store.tombstone"), "the expiry")
     private_db.cluster.crash()

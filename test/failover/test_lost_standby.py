@@ -11,6 +11,7 @@ from harness import Notifications, in_background, stays_true, wait_until, wire
 from harness.door import Door, door_settings
 
 A_WHILE = 1
+TIMEOUT = 4
 
 
 def await_standby_wait(conn, backend_type="client backend"):
@@ -24,8 +25,9 @@ def stay_unanswered(*calls):
     return not wait(calls, A_WHILE).done
 
 
-def keeps_beating(conn, session, seconds):
-    return stays_true(lambda: not conn.value("SELECT coord.heartbeat_many(%s)", [session]), seconds)
+def outlives_its_timeout(conn, session):
+    return stays_true(lambda: not conn.value("SELECT coord.heartbeat_many(%s)", [session]),
+                      TIMEOUT + 0.5)
 
 
 def test_heartbeats_go_on_and_nothing_is_acknowledged(private_db, synchronous_replica):
@@ -33,15 +35,11 @@ def test_heartbeats_go_on_and_nothing_is_acknowledged(private_db, synchronous_re
     watcher = open_session(conn)
     notifications = Notifications(listener, watcher)
     conn.run("SELECT coord.watch('/new', %s)", watcher)
-    synchronous_replica.cluster.stop()
-    opening = in_background(open_session, private_db.connect(), "2s")
-    await_standby_wait(conn)
-    synchronous_replica.cluster.start()
-    session = opening.result()
+    hasty = private_db.connect(options="-c synchronous_commit=off")
+    session = open_session(conn, f"{TIMEOUT}s")
     with synchronous_replica.cluster.frozen():
-        hasty = private_db.connect(options="-c synchronous_commit=off")
         write = in_background(hasty.run, "SELECT coord.create('/new')")
-        assert keeps_beating(conn, session, 3)
+        assert outlives_its_timeout(conn, session)
         assert not write.done()
         assert not conn.value("SELECT coord.exists('/new')")
         assert notifications.drain() == []
@@ -141,11 +139,11 @@ def test_a_restart_does_not_report_an_expiry_that_the_standby_lacks(private_db,
 def test_heartbeats_count_while_a_new_primary_waits_for_its_first_standby(private_db,
                                                                           synchronous_replica):
     old, new = private_db.cluster, synchronous_replica.cluster
-    session = ephemeral(private_db.connect(), "/mine", "2s")
+    session = ephemeral(private_db.connect(), "/mine", f"{TIMEOUT}s")
     old.crash()
     conn = synchronous_replica.connect(options="-c statement_timeout=10s")
     new.promote()
-    assert keeps_beating(conn, session, 3)
+    assert outlives_its_timeout(conn, session)
 
     following = in_background(old.follow, new)
     while not following.done():
@@ -159,6 +157,7 @@ def test_the_wire_shows_no_commit_that_the_standby_lacks(new_cluster):
     door = Door(new_cluster(door_settings())).install()
     standby = new_cluster(door_settings(), standby_of=door.cluster)
     door.cluster.configure({"synchronous_standby_names": "*"})
+    door.db.connect().run("CHECKPOINT")
     creator, reader = door.connect(), door.connect()
     standby.stop()
     creator.send(("create", "/mine", b"", wire.OPEN, wire.EPHEMERAL))
