@@ -1,3 +1,5 @@
+-- Upgrade scripts end with this part too, so all of it must bear being run again.
+
 -- A publication FOR ALL TABLES cannot leave our tables out. Their rows would collide with the
 -- subscriber's own and stop the whole subscription.
 DO $$
@@ -6,7 +8,7 @@ DECLARE
 BEGIN
     FOR store IN SELECT oid FROM pg_class WHERE relnamespace = 'coord_store'::regnamespace AND relkind = 'r'
     LOOP
-        EXECUTE format('CREATE TRIGGER replicated BEFORE INSERT OR UPDATE OR DELETE ON %1$s
+        EXECUTE format('CREATE OR REPLACE TRIGGER replicated BEFORE INSERT OR UPDATE OR DELETE ON %1$s
                             FOR EACH ROW EXECUTE FUNCTION coord_store.ignore_replicated();
                         ALTER TABLE %1$s ENABLE REPLICA TRIGGER replicated', store);
     END LOOP;
