@@ -5,11 +5,14 @@
 #include "attach.h"
 #include "base/blocker.h"
 #include "base/settings.h"
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
 #include "replication/syncrep.h"
 #include "session/deadline.h"
 #include "utils/builtins.h"
 #include "watch/watch.h"
 #include "worker/worker.h"
+#include "zookeeper/zookeeper.h"
 
 /* Shorter delays are the normal course of things. */
 #define LATE_MS 2000
@@ -93,6 +96,17 @@ check_transactions(FunctionCallInfo fcinfo)
 }
 
 static void
+check_listener(FunctionCallInfo fcinfo)
+{
+	if (setting_zookeeper_port != 0 && wire_shared->listener == NULL &&
+		get_database_oid(setting_zookeeper_database, true) == MyDatabaseId)
+		report(
+			fcinfo, "ZooKeeper port not served",
+			psprintf("The listener is not accepting clients on port %d.", setting_zookeeper_port),
+			"Look for the reason in the server's log.");
+}
+
+static void
 check_room(FunctionCallInfo fcinfo)
 {
 	if (dispatch_queue_is_full())
@@ -117,6 +131,7 @@ coord_health(PG_FUNCTION_ARGS)
 
 	check_worker(fcinfo);
 	check_transactions(fcinfo);
+	check_listener(fcinfo);
 	check_room(fcinfo);
 	if (setting_lossless_failover &&
 		(SyncRepStandbyNames == NULL || SyncRepStandbyNames[0] == '\0'))

@@ -52,9 +52,11 @@ def test_a_port_in_use_is_one_line_in_the_log(new_door):
         line = f'could not listen on "127.0.0.1", port {door.port}: Address already in use'
         wait_for_log(door, line)
         conn.run("SELECT coord.create('/sql')")
+        assert "ZooKeeper port not served" in conn.column("SELECT problem FROM coord.health")
         assert stays_true(lambda: door.cluster.log().count(line) == 1, 0.5)
     door.wait_until_open()
     door.connect().ok("exists", "/sql", False)
+    assert "ZooKeeper port not served" not in conn.column("SELECT problem FROM coord.health")
 
 
 def test_a_crash_loses_no_acknowledged_write_and_no_session(new_door):
