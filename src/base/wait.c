@@ -8,8 +8,8 @@ uint32
 wait_event(WaitName name)
 {
 	static const char *const names[WAIT_NAMES] = {"PgCoordLauncherMain", "PgCoordWorkerMain",
-												  "PgCoordListenerMain", "PgCoordEvent",
-												  "PgCoordWorker"};
+												  "PgCoordListenerMain", "PgCoordWriterMain",
+												  "PgCoordEvent",		 "PgCoordWorker"};
 	static uint32			 events[WAIT_NAMES];
 
 	if (events[name] == 0)

@@ -7,6 +7,7 @@ typedef enum WaitName
 	WAIT_LAUNCHER_MAIN,
 	WAIT_WORKER_MAIN,
 	WAIT_LISTENER_MAIN,
+	WAIT_WRITER_MAIN,
 	WAIT_FOR_EVENT,	 /* a change, a lock or work that a caller asked to wait for */
 	WAIT_FOR_WORKER, /* a step that only a worker can take */
 	WAIT_NAMES

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "watch/history.h"
 #include "zookeeper/catchup.h"
@@ -10,7 +9,8 @@
 #include "zookeeper/watches.h"
 
 /* Everyone waits while the log is read, and after a restart everyone reconnects at once. */
-#define REPLAY_MAX_RECORDS 200000
+#define REPLAY_MAX_BYTES (32 * 1024 * 1024)
+#define REPLAY_MAX_MATCHES 1000000
 
 /* A watch that the client says it has. */
 typedef struct Claim
@@ -29,7 +29,9 @@ typedef struct Catchup
 	List	   *claims; /* that the nodes did not settle */
 	WatchIndex *index;	/* of those */
 	int			unfired;
+	int			matches; /* of a change with a claim, so far */
 	bool		matched; /* by the change in hand */
+	bool		has_gap; /* the log left out a change that a claim may cover */
 } Catchup;
 
 static void
@@ -100,6 +102,7 @@ match_claim(WatchLink *link, const Record *change, void *argument)
 	Catchup *catchup = argument;
 	Claim	*claim = dlist_container(Claim, link.node, &link->node);
 
+	catchup->matches++;
 	if (!(KIND_BIT(claim->kind) & watches_fired_by(change->kind)))
 		return;
 
@@ -127,42 +130,48 @@ any_claim_misses(const Catchup *catchup, const Record *unlogged)
 	return false;
 }
 
+static bool
+replay_row(int64 position, Records records, void *argument)
+{
+	Catchup *catchup = argument;
+	Record	 record;
+
+	while (catchup->matches <= REPLAY_MAX_MATCHES && changelog_next_record(&records, &record))
+	{
+		catchup->matched = false;
+		if (record_is_change(&record))
+			watch_index_match(catchup->index, &record, match_claim, catchup);
+		else if (record.kind == RECORD_UNLOGGED && any_claim_misses(catchup, &record))
+			catchup->has_gap = true;
+		if (catchup->matched && acl_permits(record.acl, &catchup->connection->caller, PERMIT_READ))
+			send_event(catchup, record.kind, record.text);
+	}
+	return catchup->unfired > 0 && catchup->matches <= REPLAY_MAX_MATCHES;
+}
+
+static int64
+bytes_logged_since(int64 position, Snapshot snapshot)
+{
+	LogRow first;
+	LogRow newest;
+
+	if (!store_scan_first(changelog_scan(position, PG_INT64_MAX, snapshot), &first) ||
+		!changelog_newest(snapshot, &newest))
+		return 0;
+	return newest.bytes_logged - first.bytes_logged + (int64) store_bytes_length(first.records);
+}
+
 /* Returns false if it gave up, or if the log lacks changes. */
 static bool
-replay(Catchup *catchup, MemoryContext scratch)
+replay(Catchup *catchup)
 {
-	const Caller *caller = &catchup->connection->caller;
-	StoreScan	 *scan;
-	LogRow		  row;
-	int64		  replayed = 0;
-	bool		  complete = true;
-	MemoryContext outer;
+	Snapshot snapshot = catchup->connection->caller.snapshot;
 
-	if (history_check(catchup->since, caller->snapshot) != RESULT_OK)
+	if (history_check(catchup->since, snapshot) != RESULT_OK ||
+		bytes_logged_since(catchup->since, snapshot) > REPLAY_MAX_BYTES)
 		return false;
-	scan = changelog_scan(catchup->since, PG_INT64_MAX, caller->snapshot);
-	outer = MemoryContextSwitchTo(scratch);
-	while (catchup->unfired > 0 && replayed <= REPLAY_MAX_RECORDS && store_scan_next(scan, &row))
-	{
-		Records records = changelog_records(&row);
-		Record	record;
-
-		CHECK_FOR_INTERRUPTS();
-		while (++replayed <= REPLAY_MAX_RECORDS && changelog_next_record(&records, &record))
-		{
-			catchup->matched = false;
-			if (record_is_change(&record))
-				watch_index_match(catchup->index, &record, match_claim, catchup);
-			else if (record.kind == RECORD_UNLOGGED && any_claim_misses(catchup, &record))
-				complete = false;
-			if (catchup->matched && acl_permits(record.acl, caller, PERMIT_READ))
-				send_event(catchup, record.kind, record.text);
-		}
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(outer);
-	store_scan_end(scan);
-	return complete && replayed <= REPLAY_MAX_RECORDS;
+	changelog_visit(catchup->since, PG_INT64_MAX, snapshot, replay_row, catchup);
+	return !catchup->has_gap && catchup->matches <= REPLAY_MAX_MATCHES;
 }
 
 /* A node that is still missing needs no such warning: whoever reads it again finds nothing new. */
@@ -200,7 +209,7 @@ catchup_run(Connection *connection, const Request *request)
 		}
 	}
 
-	complete = catchup.unfired == 0 || replay(&catchup, scratch);
+	complete = catchup.unfired == 0 || replay(&catchup);
 	foreach (cell, catchup.claims)
 	{
 		Claim *claim = lfirst(cell);

@@ -357,6 +357,10 @@ connection_charge(Connection *connection)
 	connection->charged_bytes =
 		connection->kept_bytes + connection->input.len + connection->output.len;
 	charged_bytes += connection->charged_bytes;
+
+	/* Whatever the setting allows, a buffer must stay well short of what cannot be allocated. */
+	if (connection->output.len > MaxAllocSize / 2)
+		connection_close(connection, "it has more than 512 MB to read");
 	while (charged_bytes > client_memory_bytes())
 		connection_close(greediest(), "it uses most of coord.zookeeper_client_memory");
 }

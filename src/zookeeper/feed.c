@@ -196,6 +196,8 @@ feed_deliver(bool latched)
 {
 	bool reported = batch_exchange();
 
+	/* One opened earlier might not see the batch that has just been reported. */
+	Assert(!IsTransactionState());
 	behind |= latched || reported;
 	if (watches_count() == 0)
 		advance_to(changelog_horizon());

@@ -33,7 +33,8 @@ extern void feed_close(void);
 /* After an error has ended it. No snapshot is opened before the given moment. */
 extern void feed_abandon(Moment until);
 
-/* Delivers what has committed: the outcome of a batch if one has come, and events. */
+/* First in each round. Delivers what has committed: the outcome of a batch if one has come, and
+ * events. */
 extern void feed_deliver(bool latched);
 
 /* The horizon whose events have all been queued. */

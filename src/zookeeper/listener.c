@@ -65,8 +65,9 @@ look_after(Connection *connection, Moment now)
 
 	if (connection->phase != PHASE_OPEN)
 	{
-		if (silent_ms > COURTESY_MS && !waits_for_us)
-			connection_close(connection, connection->session ? NULL : "it sent no handshake");
+		if (silent_ms > COURTESY_MS && (!waits_for_us || connection->input_ended))
+			connection_close(connection,
+							 connection->traffic.received ? NULL : "it sent no handshake");
 		return;
 	}
 
@@ -109,9 +110,9 @@ serve_round(bool ticking, bool latched)
 
 	while ((connection = connection_first(TURN_SNAPSHOT)) != NULL)
 		connection_set_turn(connection, TURN_READY);
+	feed_deliver(latched);
 	if (ticking)
 		tick();
-	feed_deliver(latched);
 	serve_ready();
 	feed_close();
 }
@@ -160,7 +161,10 @@ run_round(void)
 	connection_unpark_due();
 	ticking = clock_now() >= next_tick;
 	if (ticking)
+	{
 		next_tick = clock_after_ms(DEADLINE_TICK_MS);
+		latched = true; /* a wait for a lock may have reset it */
+	}
 
 	PG_TRY();
 	{

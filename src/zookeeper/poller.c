@@ -2,11 +2,11 @@
 
 #include <sys/epoll.h>
 
+#include "base/wait.h"
 #include "compat.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 #include "zookeeper/poller.h"
 
 #define MAX_READY 512
@@ -58,7 +58,7 @@ poller_wait(Moment until, PollHandler handle)
 	WaitEvent event;
 	bool	  latched;
 
-	WaitEventSetWait(everything, clock_ms_until(until), &event, 1, PG_WAIT_EXTENSION);
+	WaitEventSetWait(everything, clock_ms_until(until), &event, 1, wait_event(WAIT_LISTENER_MAIN));
 	latched = MyLatch->is_set;
 	if (latched)
 		ResetLatch(MyLatch);

@@ -1,14 +1,15 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/reads.h"
 #include "zookeeper/reserved.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/watches.h"
-#include "zookeeper/zookeeper.h"
+
+/* A small multiRead can name a large node many times, and everyone waits while it is served. */
+#define MULTI_READ_MAX_BYTES (32 * 1024 * 1024)
 
 typedef struct Listing
 {
@@ -113,13 +114,13 @@ arm_if_asked(Connection *connection, const Request *request, const char *path, S
 		watches_arm(connection, path, request->opcode == OP_GET_DATA ? WATCH_DATA : WATCH_CHILDREN);
 }
 
-/* A small request can name a large node many times, so the reply is held to the memory limit. */
 static Status
 read_many(Connection *connection, Items operations, StringInfo out)
 {
 	MemoryContext outer = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(outer, "operation", ALLOCSET_DEFAULT_SIZES);
 	Request		  operation;
+	int			  limit = out->len + MULTI_READ_MAX_BYTES;
 
 	while (decode_next_operation(&operations, &operation))
 	{
@@ -127,7 +128,10 @@ read_many(Connection *connection, Items operations, StringInfo out)
 		const char *path;
 		Status		status;
 
-		CHECK_FOR_INTERRUPTS();
+		if (out->len > limit)
+			connection_close(connection, "the reply to a multiRead is longer than 32 MB");
+		if (connection->phase == PHASE_CLOSED)
+			return ZK_HANG_UP;
 		MemoryContextSwitchTo(scratch);
 		path = translate_path(operation.path, false);
 		encode_entry(out, operation.opcode);
@@ -141,8 +145,6 @@ read_many(Connection *connection, Items operations, StringInfo out)
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(scratch);
 		connection_charge(connection);
-		if (connection->phase == PHASE_CLOSED)
-			return ZK_HANG_UP;
 	}
 	encode_end_of_entries(out);
 	return ZK_OK;

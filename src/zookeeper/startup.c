@@ -2,13 +2,13 @@
 
 #include "attach.h"
 #include "base/database.h"
+#include "base/wait.h"
 #include "commands/dbcommands.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "store/store.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 #include "worker/process.h"
 #include "zookeeper/acceptor.h"
 #include "zookeeper/batch.h"
@@ -38,9 +38,7 @@ persist(const char *(*attempt)(void) )
 		if (strncmp(obstacle, logged, sizeof(logged) - 1) != 0)
 			ereport(LOG, errmsg("pg_coord cannot serve ZooKeeper clients yet: %s", obstacle));
 		strlcpy(logged, obstacle, sizeof(logged));
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, RETRY_MS,
-						 PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
+		wait_for_latch(RETRY_MS, WAIT_LISTENER_MAIN);
 		process_check_signals();
 		startup_yield_if_wanted();
 		MemoryContextSwitchTo(scratch);

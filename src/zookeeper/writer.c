@@ -4,11 +4,11 @@
 #include "attach.h"
 #include "base/xact.h"
 #include "base/database.h"
+#include "base/wait.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 #include "watch/changelog.h"
 #include "worker/process.h"
 #include "zookeeper/translate.h"
@@ -228,10 +228,7 @@ await_batch(shm_mq_handle *batches)
 		timeout = process_report_statistics();
 		if (result == SHM_MQ_SUCCESS)
 			return (Bytes){start, length};
-		(void) WaitLatch(MyLatch,
-						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (timeout >= 0 ? WL_TIMEOUT : 0),
-						 timeout, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
+		wait_for_latch(timeout < 0 ? PG_INT32_MAX : timeout, WAIT_WRITER_MAIN);
 	}
 }
 

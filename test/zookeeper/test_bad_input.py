@@ -80,6 +80,13 @@ def test_damaged_requests_reach_a_live_server(door, zk, home):
     assert "ERROR" not in door.cluster.log(log_start)
 
 
+def test_a_multi_read_cannot_ask_for_gigabytes(zk, home):
+    zk.ok("set", home, bytes(MEGABYTE - 100), -1)
+    assert len(zk.ok("multi_read", [("get", home, False)] * 30)) == 30
+    zk.send(("multi_read", [("get", home, False)] * 40))
+    assert zk.is_closed_by_server()
+
+
 def test_identities_are_limited(zk):
     statuses = [zk.call("auth", 0, "digest", b"user%d:password" % n).status for n in range(101)]
     assert statuses == [OK] * 100 + [AUTH_FAILED]

@@ -126,6 +126,13 @@ def test_watches_fire_when_the_log_cannot_say(zk, sql, home):
     assert newer.events == [Event("changed", path), Event("changed", home)]
 
 
+def test_watches_fire_when_too_much_has_happened(zk, sql, home):
+    path = zk.create(f"{home}/node")
+    sql.run("SELECT count(coord.put(%s, repeat('x', 4000))) FROM generate_series(1, 9000)",
+            f"{home}/busy")
+    assert reconnect(zk, data=[path]).events == [Event("changed", path)]
+
+
 def test_a_failed_multi_leaves_watches_armed(zk, home):
     zk.ok("get", home, True)
     entries = zk.ok("multi", [("set", home, b"x", -1), ("check", home, 7), ("delete", home, -1)])
