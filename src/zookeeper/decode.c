@@ -52,22 +52,30 @@ read_long(Reader *reader)
 	return (int64_t) read_unsigned(reader, 8);
 }
 
-static Bytes
-read_buffer(Reader *reader)
+static int32_t
+read_length(Reader *reader)
 {
 	int32_t length = read_int(reader);
 
-	if (length < -1)
+	if (length < NULL_LENGTH)
 		reader->failed = true;
+	return length;
+}
+
+static Bytes
+read_buffer(Reader *reader)
+{
+	int32_t length = read_length(reader);
+
 	return length < 0 ? (Bytes){NULL, 0} : take(reader, (size_t) length);
 }
 
 static Bytes
 read_string(Reader *reader)
 {
-	Bytes string = read_buffer(reader);
+	int32_t length = read_length(reader);
 
-	return string.start ? string : take(reader, 0);
+	return take(reader, length < 0 ? 0 : (size_t) length);
 }
 
 static AclItem

@@ -29,7 +29,7 @@ encode_end_frame(StringInfo out, int placeholder)
 void
 encode_bytes(StringInfo out, Bytes bytes)
 {
-	pq_sendint32(out, bytes.start ? (int32) bytes.length : -1);
+	pq_sendint32(out, bytes.start ? (int32) bytes.length : NULL_LENGTH);
 	if (bytes.start)
 		pq_sendbytes(out, bytes.start, (int) bytes.length);
 }

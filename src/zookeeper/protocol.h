@@ -8,6 +8,9 @@
 #define HANDSHAKE_MAX_BYTES 1024
 #define PASSWORD_BYTES 16
 
+/* In place of the length of a buffer or a string. */
+#define NULL_LENGTH (-1)
+
 #define XID_EVENT (-1)
 #define XID_PING (-2)
 

@@ -37,7 +37,8 @@ class Door:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.db = cluster.database(str(cluster.settings.get("coord.zookeeper_database", "postgres")))
+        database = cluster.settings.get("coord.zookeeper_database", "postgres")
+        self.db = cluster.database(str(database))
         self.port = int(str(cluster.settings["coord.zookeeper_port"]))
         self.address = f"127.0.0.1:{self.port}"
 
@@ -75,8 +76,8 @@ class Door:
     def pid(self, process: str) -> int:
         """Of the listener or the writer."""
         with self.cluster.connect() as connection:
-            return int(wait_until(lambda: connection.column(
-                "SELECT pid FROM pg_stat_activity WHERE backend_type = %s", f"pg_coord {process}"))[0])
+            query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_coord ' || %s"
+            return int(wait_until(lambda: connection.column(query, process))[0])
 
     @contextmanager
     def frozen(self, process: str) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Whatever a client does costs only its own connection. The door fixture checks that nothing died."""
+"""Whatever a client does costs only its own connection. The fixtures check that nothing died."""
 
 import random
 import socket
@@ -17,7 +17,8 @@ MEGABYTE = 1 << 20
     pack("i", MEGABYTE), pack("i", -1), pack("i", -2**31), pack("b", b""), pack("b", b"abc"),
     pack("b", pack("iii", 1, 4, 1000)), pack("b", pack("iii", 1, 5, -7)),
     pack("b", pack("iisbi", 1, 1, "/a", b"", 2**31 - 1)), pack("b", pack("ii", 1, 14)),
-    pack("b", pack("iiM", 1, 14, [("multi", [])])), pack("b", pack("iiM", 1, 22, [("delete", "/", 0)])),
+    pack("b", pack("iiM", 1, 14, [("multi", [])])),
+    pack("b", pack("iiM", 1, 22, [("delete", "/", 0)])),
     pack("b", pack("iili", -8, 101, 0, 2**31 - 1)),
 ], ids=lambda garbage: garbage.hex()[:40])
 def test_a_bad_frame_closes_the_connection_and_spares_the_session(zk, garbage):
@@ -68,7 +69,8 @@ def test_damaged_requests_reach_a_live_server(door, zk, home):
     for _ in range(3000):
         frame = bytearray(wire.frame(*dice.choice(requests)))
         for _ in range(dice.randrange(3)):
-            frame[dice.randrange(12, len(frame))] = dice.choice([0, 1, 47, 255, dice.randrange(256)])
+            byte = dice.choice([0, 1, ord("/"), 255, dice.randrange(256)])
+            frame[dice.randrange(12, len(frame))] = byte
         try:
             wire.socket.sendall(frame)
             wire.reply()

@@ -22,11 +22,11 @@ JAVA = ["java", "-XX:TieredStopAtLevel=1", "-cp", ":".join(
 @pytest.mark.time_limit(600)
 def test_kazoo_passes_its_own_tests(tmp_path):
     """They mostly sleep, so several shares run at once."""
-    shares = 4
+    suite, shares = Path(kazoo.__file__).parent / "tests", 4
 
     def run_share(share):
         output = run([sys.executable, "-m", "pytest", "-q", "-rs", "-p", "zookeeper.kazoo_suite",
-                      "-p", "no:cacheprovider", "-W", "ignore", Path(kazoo.__file__).parent / "tests"],
+                      "-p", "no:cacheprovider", "-W", "ignore", suite],
                      cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(ROOT / "test"),
                                         "KAZOO_SHARE": f"{share}/{shares}"})
         print(output)
@@ -80,12 +80,21 @@ def test_curator_recipe(curator, home, recipe, outcome):
     assert curator(f"{recipe} {home}/recipe") == outcome
 
 
-def test_a_curator_cache_follows_sql(curator, sql, home):
+def test_a_curator_cache_follows_sql_through_a_reconnect(curator, door, sql, home):
     assert curator(f"cache {home}") == f"NODE_CREATED {home}"
     for call, change in (("put(%s, 'a')", "CREATED"), ("put(%s, 'b')", "CHANGED"),
                          ("delete(%s)", "DELETED")):
         sql.run(f"SELECT coord.{call}", f"{home}/child")
         assert curator("next-change") == f"NODE_{change} {home}/child"
+
+    # Taking over its session cuts its socket, and the Java client then sends setWatches2.
+    [(session, secret)] = sql.rows("SELECT id, secret FROM coord_store.session "
+                                   "JOIN coord.watches ON session = id WHERE path = %s", home)
+    with door.connect(session=session, password=secret[16:]) as usurper:
+        usurper.create(f"{home}/meanwhile")
+        assert curator("next-change") == f"NODE_CREATED {home}/meanwhile"
+    sql.run("SELECT coord.delete(%s)", f"{home}/meanwhile")
+    assert curator("next-change") == f"NODE_DELETED {home}/meanwhile"
 
 
 def test_a_curator_mutex_and_coord_lock_exclude_each_other(curator, door, zk, sql, home):

@@ -10,8 +10,8 @@ from harness.wire import (
 def test_both_doors_see_the_same_node(zk, sql, home):
     path = zk.create(f"{home}/naïve '; --", b"\0\xff", EPHEMERAL)
     stat = zk.ok("exists", path, False)
-    assert sql.rows("""SELECT data, session, created_rev, floor(extract(epoch FROM created_at) * 1000)
-                       FROM coord.get(%s)""", path) == [
+    assert sql.rows("SELECT data, session, created_rev, "
+                    "floor(extract(epoch FROM created_at) * 1000) FROM coord.get(%s)", path) == [
         (b"\0\xff", zk.session, stat.czxid, stat.ctime)]
     sql.run("SELECT coord.set(%s, NULL::bytea)", path)
     assert zk.ok("get", path, False) is None
