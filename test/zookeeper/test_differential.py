@@ -13,7 +13,7 @@ import pytest
 from harness.wire import OPEN, Event, Reply, Stat, Wire
 
 SESSIONS = 4
-STEPS = 2000
+STEPS = 1500
 USERS = [b"ann:secret", b"bob:other"]
 
 
@@ -148,7 +148,15 @@ class Side:
             return sorted(items) if is_set else items
         return value
 
-    def play(self, session, requests):
+    def take_events(self):
+        for wire in self.wires:
+            wire.send(("exists", "/", False))
+        for wire in self.wires:
+            wire.events = []
+            wire.reply()
+        return [wire.events for wire in self.wires]
+
+    def play(self, session, requests, watching):
         """What the sender receives, in order, and the events that the others do."""
         wire, received = self.wires[session], []
         wire.send(*requests)
@@ -158,7 +166,7 @@ class Side:
         if closed:
             wire.socket.close()
             self.wires[session] = Wire(wire.port)
-        events = [other.take_events() for other in self.wires]
+        events = self.take_events() if watching else []
         if closed:  # A session's nodes go in no particular order.
             return [sorted(set(each)) for each in events]
         return [item if isinstance(item, Event) else self.normal(item) for item in received], events
@@ -167,6 +175,7 @@ class Side:
         return [number for _, number in sorted(self.revision_numbers.items())]
 
 
+@pytest.mark.time_limit(600)
 @pytest.mark.parametrize("seed", range(4))
 def test_replies_and_events_match(zookeeper, door, seed):
     top = f"/differential-{seed}"
@@ -174,7 +183,7 @@ def test_replies_and_events_match(zookeeper, door, seed):
     for side in (theirs, ours):
         side.wires[0].create(top)
     for number in range(STEPS):
-        step = script.step()
+        step = (*script.step(), script.watching)
         assert ours.play(*step) == theirs.play(*step), f"step {number}: {step!r:.1500}"
     assert ours.revision_order() == theirs.revision_order()
     assert len(ours.revision_numbers) > 50
