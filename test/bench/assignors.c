@@ -2,7 +2,7 @@
  * Usage: assignors SHAPE CHANGE MEMBERS
  *
  * Prints the milliseconds that assign_uniform takes for ten partitions a member, and then those of
- * one plain pass, which counts each member's partitions. Both are medians.
+ * one plain pass, which counts each member's partitions. Both are medians of CPU time.
  *
  * SHAPE is how members subscribe: same, to all topics; random, each to five topics of its own
  * choice; ring, each to a topic of its own and its neighbour's, which makes the longest chains.
@@ -25,7 +25,7 @@ now_ms(void)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
 	return (double) now.tv_sec * 1e3 + (double) now.tv_nsec / 1e6;
 }
 
