@@ -85,7 +85,7 @@ leave_queue(const Contender *place)
 {
 	Caller *caller = begin_step();
 	Caller	leaver = {.privileged = true, .patience_ms = BRIEF_PATIENCE_MS};
-	bool	left = waiter_leave(&leaver, place) == RESULT_OK;
+	bool	left = waiter_leave(&leaver, place);
 
 	sql_leave_session(caller, place->session);
 	end_step();

@@ -2,6 +2,7 @@
 
 #include "base/database.h"
 #include "base/shared.h"
+#include "base/xact.h"
 #include "compat.h"
 #include "miscadmin.h"
 #include "recipe/lock.h"
@@ -21,6 +22,7 @@ typedef struct Slot
 	int64 token; /* 0 in a free slot */
 	int64 session;
 	Oid	  database;
+	int	  claims; /* by open transactions; the slot is not used again until they end */
 	bool  relieved;
 	bool  abandoned; /* the worker's from here on */
 } Slot;
@@ -70,7 +72,7 @@ free_slot(Slot *slot, int64 token)
 {
 	LWLockAcquire(slots_lock, LW_EXCLUSIVE);
 	if (slot->token == token)
-		*slot = (Slot){0};
+		*slot = (Slot){.claims = slot->claims};
 	LWLockRelease(slots_lock);
 }
 
@@ -84,7 +86,7 @@ take_slot(const Contender *contender)
 	{
 		Slot *slot = &slots[(first + i) % SLOTS];
 
-		if (slot->token == 0)
+		if (slot->token == 0 && slot->claims == 0)
 		{
 			*slot = (Slot){contender->token, contender->session, MyDatabaseId};
 			my_slot = slot;
@@ -142,19 +144,21 @@ waiter_end(void)
 }
 
 static bool
-answers_for_place(void *slot)
+answers_for_place(void *argument)
 {
-	return !read_slot(slot).relieved;
+	Slot slot = read_slot(argument);
+
+	return !slot.relieved && slot.claims == 0;
 }
 
-CoordResult
+bool
 waiter_leave(Caller *caller, const Contender *contender)
 {
 	bool removed;
 
-	if (!answers_for_place(my_slot))
-		return RESULT_OK;
-	return lock_remove(caller, contender, answers_for_place, my_slot, &removed);
+	return answers_for_place(my_slot) &&
+		   lock_remove(caller, contender, answers_for_place, my_slot, &removed) == RESULT_OK &&
+		   removed;
 }
 
 void
@@ -169,15 +173,41 @@ waiter_abandon(void)
 	duty_request(DUTY_LOCKS, MOMENT_AT_ONCE);
 }
 
+static void
+settle_claim(Slot *slot, bool committed)
+{
+	LWLockAcquire(slots_lock, LW_EXCLUSIVE);
+	slot->claims--;
+	slot->relieved |= committed;
+	LWLockRelease(slots_lock);
+}
+
+static void
+confirm_claim(Datum slot)
+{
+	settle_claim((Slot *) DatumGetPointer(slot), true);
+}
+
+static void
+withdraw_claim(Datum slot)
+{
+	settle_claim((Slot *) DatumGetPointer(slot), false);
+}
+
 bool
 waiter_relieve(int64 token)
 {
-	bool found = false;
+	static const XactAction claim = {.after_commit = confirm_claim, .on_abort = withdraw_claim};
+	bool					found = false;
 
 	LWLockAcquire(slots_lock, LW_EXCLUSIVE);
 	for (Slot *slot = slots; slot < slots + SLOTS; slot++)
 		if (slot->token == token)
-			found = slot->relieved = true;
+		{
+			xact_defer(&claim, PointerGetDatum(slot));
+			slot->claims++;
+			found = true;
+		}
 	LWLockRelease(slots_lock);
 	return found;
 }
@@ -202,8 +232,8 @@ waiter_remove_abandoned(void)
 			continue;
 		if (slot.relieved || !contender_of_session(slot.session, slot.token, &contender))
 			free_slot(&slots[i], slot.token);
-		else if (lock_remove(&worker, &contender, answers_for_place, &slots[i], &removed) ==
-				 RESULT_OK)
+		else if (slot.claims == 0 && lock_remove(&worker, &contender, answers_for_place, &slots[i],
+												 &removed) == RESULT_OK)
 			return MOMENT_AT_ONCE;
 		else
 			due = clock_after_ms(WORKER_RETRY_MS);

@@ -8,9 +8,10 @@
  * Invariants:
  * - A slot is taken before the place commits, and freed only after the place is gone or its token
  *	 is about to be returned.
- * - A later request by the same holder relieves the slot, since its caller now counts on the place.
- * - A remover looks at the slot with the lock's node held. So whoever has relieved a slot, and then
- *	 locks that node and still finds the place, can keep it.
+ * - A later request by the same holder claims the slot, and relieves it by committing, since its
+ *	 caller then counts on the place. A request that fails leaves the slot answering for it.
+ * - A remover looks at the slot with the lock's node held, and spares a claimed place. So whoever
+ *	 has claimed a slot, and then locks that node and still finds the place, can keep it.
  */
 #ifndef COORD_WAITER_H
 #define COORD_WAITER_H
@@ -25,13 +26,16 @@ extern CoordResult waiter_begin(const Contender *contender);
 /* Frees it. */
 extern void waiter_end(void);
 
-/* Removes this process's place, unless it was relieved. Call waiter_end once that has committed. */
-extern CoordResult waiter_leave(Caller *caller, const Contender *contender);
+/*
+ * Removes this process's place, and returns whether it did. If so, call waiter_end once that has
+ * committed, and otherwise waiter_abandon.
+ */
+extern bool waiter_leave(Caller *caller, const Contender *contender);
 
 /* Hands the slot, if there still is one, to the worker. An exit does that by itself. */
 extern void waiter_abandon(void);
 
-/* Returns whether any sleeper, present or gone, had a slot for the token. */
+/* Claims the token's slots. Returns whether any sleeper, present or gone, had one. */
 extern bool waiter_relieve(int64 token);
 
 /* DUTY_LOCKS: removes abandoned places. */

@@ -166,6 +166,38 @@ def test_a_repeated_call_takes_over_the_place(db, conn, earlier):
     assert conn.value("SELECT coord.fence(%s, %s)", PATH, call.result(timeout=30))
 
 
+@pytest.mark.parametrize("earlier", ["gone", "still there"])
+def test_a_repeated_call_that_fails_does_not_keep_the_place(db, conn, earlier):
+    session, _ = hold(conn)
+    first = Waiter(db)
+    blocker = hold_the_locks_node(db)
+    if earlier == "gone":
+        terminate(conn, first)
+
+    with raises_sqlstate("55P03"):
+        conn.run("CALL coord.lock(%s, %s, '10ms')", PATH, first.session)
+    blocker.commit()
+    if earlier == "still there":
+        terminate(conn, first)
+    wait_until(lambda: queue(conn) == [session])
+
+
+@pytest.mark.parametrize("ending", ["commit", "rollback"])
+def test_a_request_keeps_a_cancelled_sleepers_place_only_if_it_commits(db, conn, ending):
+    session, _ = hold(conn)
+    sleeper, requester = Waiter(db), db.connect(autocommit=False)
+    requester.run("SELECT coord.request_lock(%s, %s)", PATH, sleeper.session)
+    sleeper.conn.cancel()
+    with raises_sqlstate("57014"):
+        sleeper.token()
+
+    getattr(requester, ending)()
+    if ending == "commit":
+        assert stays_true(lambda: queue(conn) == [session, sleeper.session], 0.3)
+    else:
+        wait_until(lambda: queue(conn) == [session])
+
+
 def test_a_lost_reply_costs_neither_a_place_nor_a_token(db, conn):
     def call_and_hang_up(query):
         lost = db.connect()
