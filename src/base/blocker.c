@@ -155,6 +155,10 @@ blocker_worth_queueing(const Caller *caller, int first)
 
 	if (caller->patience_ms == PATIENCE_NONE)
 		return false;
+
+	/* A client's own process holds up nobody else, and each of its calls is owed the whole wait. */
+	if (MyBackendType == B_BACKEND)
+		return true;
 	for (int i = first; i < list_length(caller->blockers); i++)
 		if (sightings[list_nth_int(caller->blockers, i)].first_met <= long_ago)
 			return false;

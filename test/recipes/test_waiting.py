@@ -1,6 +1,7 @@
 """CALL coord.lock: what a sleeper costs, and every way in which its wait can end."""
 
 import threading
+import time
 
 import psycopg
 import pytest
@@ -131,6 +132,17 @@ def test_an_open_transaction_does_not_hold_up_a_cancel(db, conn):
         waiter.token()
     blocker.commit()
     wait_until(lambda: queue(conn) == [session])
+
+
+def test_each_call_waits_anew_for_an_open_transaction(db, conn):
+    hold(conn)
+    hold_the_locks_node(db)
+    session = open_session(conn)
+    for _ in range(2):
+        began = time.monotonic()
+        with raises_sqlstate("55P03"):
+            conn.run("CALL coord.lock(%s, %s, '600ms')", PATH, session)
+        assert time.monotonic() - began >= 0.6
 
 
 def test_a_grant_to_a_waiter_that_has_gone_is_passed_on(db, conn):
