@@ -11,6 +11,7 @@
 #include "api/lock_arguments.h"
 #include "executor/spi.h"
 #include "nodes/parsenodes.h"
+#include "recipe/fence.h"
 #include "recipe/waiter.h"
 #include "session/session.h"
 #include "utils/snapmgr.h"
@@ -28,8 +29,9 @@ require_own_transactions(FunctionCallInfo fcinfo)
 	bool atomic = !fcinfo->context || !IsA(fcinfo->context, CallContext) ||
 				  castNode(CallContext, fcinfo->context)->atomic;
 
-	/* The last two arise in a DO block or procedure, whose work is not ours to commit. */
-	if (atomic || IsSubTransaction() || TransactionIdIsValid(GetTopTransactionIdIfAny()))
+	/* The rest arise in a DO block or procedure, whose work and fences are not ours to end. */
+	if (atomic || IsSubTransaction() || TransactionIdIsValid(GetTopTransactionIdIfAny()) ||
+		fence_was_entered())
 		ereport(
 			ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 			errmsg("coord.lock cannot run inside a transaction"),

@@ -1,11 +1,14 @@
 #include "postgres.h"
 
+#include "compat.h"
 #include "recipe/fence.h"
 #include "session/session.h"
 #include "store/keylock.h"
 
 #define FENCING RowExclusiveLock
 #define REMOVING ShareLock
+
+static LocalTransactionId last_fenced = InvalidLocalTransactionId;
 
 static LOCKTAG
 tag_of(int64 token)
@@ -44,7 +47,14 @@ fence_enter(Caller *caller, const char *path, int64 token)
 		return fail(RESULT_FENCED,
 					"token " INT64_FORMAT " no longer holds \"%s\", because its session expired",
 					token, path);
+	last_fenced = compat_proc_lxid(MyProc);
 	return result;
+}
+
+bool
+fence_was_entered(void)
+{
+	return last_fenced == compat_proc_lxid(MyProc);
 }
 
 CoordResult

@@ -21,6 +21,9 @@
 /* Fails with RESULT_FENCED, or RESULT_NOT_ALLOWED if the caller may not read the holder's node. */
 extern CoordResult fence_enter(Caller *caller, const char *path, int64 token);
 
+/* Whether this transaction has passed a fence. */
+extern bool fence_was_entered(void);
+
 /*
  * For a release: waits for the token's fences, and keeps new ones out until fence_reopen. Between
  * the two, the contender's row must be deleted if it is going to be.

@@ -157,6 +157,21 @@ def test_a_stream_of_fences_does_not_starve_a_release(cluster, db, conn, ending)
     assert waiter.conn.value("SELECT count(*) FROM ledger") == written
 
 
+def test_waiting_for_another_lock_cannot_end_a_fence(conn):
+    """CALL coord.lock commits, which would leave the write after it unprotected."""
+    session, token = hold(conn)
+    block = f"""DO $$ DECLARE other bigint; BEGIN
+        PERFORM coord.fence('{PATH}', {token});
+        {{}}
+        CALL coord.lock('/other', {session}, token => other);
+        INSERT INTO ledger VALUES (other);
+    END $$"""
+    with raises_sqlstate("25001"):
+        conn.run(block.format(""))
+    conn.run(block.format("COMMIT;"))
+    assert conn.value("SELECT count(*) FROM ledger") == 1
+
+
 def test_a_fence_writes_nothing(conn):
     _, token = hold(conn)
     with conn.transaction():
