@@ -102,23 +102,33 @@ service_register(Caller *caller, const Instance *instance)
 	return result;
 }
 
+static bool
+is_registered(const Caller *caller, const char *instance_path, int64 session)
+{
+	TreeNode node;
+
+	return tree_find(caller, instance_path, &node) && node.session == session;
+}
+
 CoordResult
 service_deregister(Caller *caller, const char *instance_path, int64 session, bool *removed)
 {
 	const char *path =
 		pnstrdup(instance_path, path_parent_length(instance_path, strlen(instance_path)));
-	TreeNode	node;
+	TreeNode	parent;
 	int64		count;
 	CoordResult result;
 
 	*removed = false;
 	RETURN_UNLESS_OK(session_renew(caller, session));
+	if (!is_registered(caller, instance_path, session))
+		return RESULT_OK;
 
 	/* With its parent locked, the node cannot be replaced by another session's. */
-	result = tree_lock(caller, path, &node);
+	result = tree_lock(caller, path, &parent);
 	if (result != RESULT_OK)
 		return result == RESULT_NO_NODE ? RESULT_OK : result;
-	if (!tree_find(caller, instance_path, &node) || node.session != session)
+	if (!is_registered(caller, instance_path, session))
 		return RESULT_OK;
 	*removed = true;
 	return tree_delete(caller, instance_path, ANY_VERSION, false, &count);

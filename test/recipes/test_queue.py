@@ -160,6 +160,14 @@ def test_racing_arrivals_open_a_barrier_once(db, conn):
         assert listener.next()["event"] == "expired"
 
 
+def test_deregistering_anothers_address_holds_up_nobody(db, conn):
+    conn.run("SELECT coord.register('api', %s, 'a')", open_session(conn))
+    stranger = db.connect(autocommit=False)
+    assert not stranger.value("SELECT coord.deregister('api', %s, 'a')", open_session(conn))
+    conn.run("SET lock_timeout = '1s'")
+    conn.run("SELECT coord.register('api', %s, 'b')", open_session(conn))
+
+
 def test_an_expired_session_counts_for_nothing_while_its_nodes_linger(cluster, db, conn):
     cluster.configure({"coord.expiry_grace": "1h"})
     owner, blocker = db.connect(), db.connect(autocommit=False)
