@@ -3,10 +3,8 @@
 
 #include "api/door.h"
 #include "api/lock_arguments.h"
-#include "mb/pg_wchar.h"
 #include "recipe/barrier.h"
 #include "recipe/fence.h"
-#include "utils/builtins.h"
 
 PG_FUNCTION_INFO_V1(coord_try_lock);
 PG_FUNCTION_INFO_V1(coord_request_lock);
@@ -49,8 +47,7 @@ lock_request_arguments(FunctionCallInfo fcinfo, int options, bool queue)
 						   "Use shared for any number of readers, or permits for a semaphore.",
 						   "a shared lock cannot have permits => %d", request.permits));
 	request.mode = shared ? MODE_SHARED : request.permits > 1 ? MODE_PERMIT : MODE_EXCLUSIVE;
-	request.data =
-		cstring_to_text(pg_server_to_any(request.holder, (int) strlen(request.holder), PG_UTF8));
+	request.data = text_as_data(request.holder);
 	return request;
 }
 

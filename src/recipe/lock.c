@@ -9,8 +9,7 @@
 #include "session/session.h"
 #include "utils/snapmgr.h"
 
-/* A contender's node is named sql-<session>-lock-<suffix>. Curator sorts by what follows "lock-".
- */
+/* A contender is named sql-<session>-lock-<suffix>. Curator sorts by what follows "lock-". */
 #define OWN_PREFIX "sql-"
 
 bool

@@ -12,7 +12,6 @@
 #include "worker/worker.h"
 
 #define LOCK_MARK "-lock-"
-#define SUFFIX_DIGITS 10
 
 static bool
 is_contender(const TreeNode *node)
