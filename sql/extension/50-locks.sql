@@ -82,6 +82,7 @@ CREATE FUNCTION coord.arrive(path text, session bigint, parties bigint)
 COMMENT ON FUNCTION coord.arrive IS 'arrives at a barrier; true once that many live sessions have';
 
 -- Places are counted before rows are hidden, and by path, so that a condition on it narrows the scan.
+-- OFFSET 0 keeps the node an index lookup when the statistics date from a time without locks.
 CREATE VIEW coord.locks WITH (security_barrier) AS
 SELECT c.path,
        CASE WHEN c.granted_at IS NULL THEN 'waiting' ELSE 'held' END AS state,
@@ -99,8 +100,9 @@ FROM (SELECT *, count(*) FILTER (WHERE granted_at IS NULL)
                     OVER (PARTITION BY path ORDER BY token, name) AS place
       FROM coord_store.contender) c
 CROSS JOIN LATERAL (SELECT rtrim(c.path, '/') || '/' || c.name) AS child (path)
-JOIN coord_store.node n
-  ON n.depth = cardinality(string_to_array(child.path, '/')) - 1 AND n.path = child.path
+CROSS JOIN LATERAL (SELECT path, created_at, acl FROM coord_store.node
+                    WHERE depth = cardinality(string_to_array(child.path, '/')) - 1
+                      AND path = child.path OFFSET 0) n
 WHERE coord_store.may_read(n.acl)
 ORDER BY c.path, c.token;
 COMMENT ON VIEW coord.locks IS 'who holds and who waits for each lock and election that the current role may read, and since when';

@@ -145,6 +145,22 @@ def test_more_locks_than_the_lock_table_holds_leave_nothing_behind(new_cluster, 
     assert conn.value("SELECT count(*) FROM coord_store.queue") == 0
 
 
+def test_the_view_reads_one_node_for_each_lock_on_stale_statistics(conn):
+    take = "SELECT coord.try_lock('/many/' || n, %s) FROM generate_series(1, 500) n"
+    nodes_read = ("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_all_tables "
+                  "WHERE relid = 'coord_store.node'::regclass")
+    session = open_session(conn)
+    conn.run(take, session)
+    conn.run("SELECT coord.delete('/many', recursive => true)")
+    conn.run("ANALYZE coord_store.node, coord_store.contender")
+
+    with conn.transaction():
+        conn.run(take, session)
+        before = conn.value(nodes_read)
+        assert len(conn.rows("TABLE coord.locks")) == 500
+        assert conn.value(nodes_read) - before <= 1000
+
+
 def test_racing_arrivals_open_a_barrier_once(db, conn):
     sessions = [open_session(conn) for _ in range(8)]
     listeners = [Notifications(db.connect(), session) for session in sessions]
