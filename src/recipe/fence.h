@@ -9,8 +9,9 @@
  * - A remover locks or deletes the contender's row before it gives the heavyweight lock back. A
  *	 fence waits for whoever has that row, and then reads it. So one transaction can remove any
  *	 number of holders without filling PostgreSQL's lock table.
- * - Removers never wait for each other here, and a fence holds no node. So it makes no cycle that
- *	 a release takes this lock before the lock's node, and a deletion after it.
+ * - Removers do not conflict here, and a fence holds no node. So it is no deadlock that a release
+ *	 takes this lock before the lock's node, and a deletion after it. A deletion can be queued
+ *	 behind a fence that waits for such a release; PostgreSQL lets it pass after deadlock_timeout.
  * - A fence writes nothing.
  */
 #ifndef COORD_FENCE_H
