@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from core.support import changes, open_session, position
-from harness import Notifications, raises_sqlstate
+from harness import Notifications, pg_config, raises_sqlstate
 
 BAD_PATHS = ["", "a", "/a/", "//", "/a//b", "/.", "/..", "/a/./b", "/a/../b", "/a\x01", "/a\n",
              "/\x7f", "/\x9f", "/\ue000", "/\uf8ff", "/\ufff0", "/\U0001f600", None]
@@ -120,6 +120,8 @@ def test_the_limit_on_data_is_a_setting(db):
     "LOCALE_PROVIDER icu ICU_LOCALE 'en-US'", "ENCODING LATIN1", "ENCODING SQL_ASCII",
 ])
 def test_odd_paths_are_just_paths(cluster, request, options):
+    if "icu" in options and "--without-icu" in pg_config("--configure"):
+        pytest.skip("this PostgreSQL has no ICU")
     db = cluster.create_database("odd", "TEMPLATE template0 " + options)
     request.addfinalizer(lambda: cluster.drop_database("odd"))
     conn = db.connect(client_encoding="UTF8")
