@@ -52,5 +52,6 @@ def test_unit(tmp_path, name):
     run(["gcc", "-g", "-O1", "-Wall", "-Werror", "-D_GNU_SOURCE", "-fsanitize=address,undefined",
          "-fno-sanitize-recover=all", "-Isrc", "-isystem", pg_config("--includedir-server"),
          f"test/unit/{name}.c", "-o", tmp_path / name,
-         "-L", pg_config("--pkglibdir"), "-lpgcommon", "-lpgport", "-lm"], cwd=ROOT)
+         "-L", pg_config("--pkglibdir"), "-L", pg_config("--libdir"),
+         "-lpgcommon", "-lpgport", "-lm"], cwd=ROOT)
     print(run([tmp_path / name]))

@@ -50,9 +50,10 @@ def test_maintenance_under_load(db, conn, command):
     assert [event["version"] for event in notifications.take(count)] == list(range(count))
     wait_until(lambda: not conn.rows("SELECT FROM coord.members WHERE group_name = 'g' "
                                      "UNION ALL SELECT FROM coord.locks WHERE path = '/lock'"))
-    conn.run("CREATE EXTENSION amcheck")
-    conn.run("""SELECT bt_index_check(indexrelid, heapallindexed => true) FROM pg_index
-                WHERE indrelid = ANY (%s::regclass[]) AND indisvalid""", tables(conn))
+    if conn.rows("SELECT FROM pg_available_extensions WHERE name = 'amcheck'"):
+        conn.run("CREATE EXTENSION amcheck")
+        conn.run("""SELECT bt_index_check(indexrelid, heapallindexed => true) FROM pg_index
+                    WHERE indrelid = ANY (%s::regclass[]) AND indisvalid""", tables(conn))
     household.assert_lasting_state_is_kept(db)
     household.assert_session_is_kept(db)
     assert_is_served(db)

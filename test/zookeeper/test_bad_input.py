@@ -1,5 +1,6 @@
 """Whatever a client does costs only its own connection. The fixtures check that nothing died."""
 
+import os
 import random
 import socket
 from contextlib import ExitStack, suppress
@@ -135,7 +136,8 @@ def test_the_greediest_client_is_closed_when_memory_runs_out(new_door):
         with suppress(ConnectionError):
             wire.socket.sendall(wire.frame("set", "/big", bytes(MEGABYTE - 100), -1)[:-1])
     wait_until(lambda: door.metric("num_alive_connections") <= 10)
-    assert door.private_megabytes() < 50
+    if not os.environ.get("SANITIZE"):  # ASan takes memory of its own.
+        assert door.private_megabytes() < 50
     modest.ok("delete", "/big", 0)
     assert modest.events == [("deleted", "/big")]
     assert "uses most of coord.zookeeper_client_memory" in door.cluster.log()
