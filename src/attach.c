@@ -45,6 +45,7 @@ load(Oid installation)
 		bool first_since_start = !OidIsValid(my_database->loaded);
 
 		my_database->installation = installation;
+		deadline_use_installation(installation);
 		replication_note(GetFlushRecPtr(NULL));
 		history_load();
 		expiry_load();
@@ -78,6 +79,7 @@ attach_database(void)
 			return false;
 		load(installation);
 	}
+	deadline_use_installation(installation);
 	pg_read_barrier();
 	return true;
 }

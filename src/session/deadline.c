@@ -32,6 +32,8 @@ static HTAB				*entries;
 static LWLock			*table_lock;
 static pg_atomic_uint64 *last_tick;
 
+static Oid my_installation;
+
 static Size
 deadline_size(void)
 {
@@ -60,17 +62,22 @@ deadline_init(void)
 	shared_register(&area);
 }
 
+void
+deadline_use_installation(Oid installation)
+{
+	my_installation = installation;
+}
+
 static EntryKey
 key_of(int64 id)
 {
-	return (EntryKey){my_database->id, my_database->installation, id};
+	return (EntryKey){my_database->id, my_installation, id};
 }
 
 static bool
 is_ours(const Entry *entry)
 {
-	return entry->key.database == my_database->id &&
-		   entry->key.installation == my_database->installation;
+	return entry->key.database == my_database->id && entry->key.installation == my_installation;
 }
 
 static void

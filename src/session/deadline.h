@@ -36,6 +36,9 @@ typedef struct Deadline
 
 extern void deadline_init(void);
 
+/* The one that this process sees. Another's open transaction may have replaced it. */
+extern void deadline_use_installation(Oid installation);
+
 /* Leaves a session that is there already alone. Returns false if the table is full. */
 extern bool deadline_add(const Session *session, SessionState state);
 extern void deadline_remove(int64 id);
