@@ -1,5 +1,7 @@
 """A database with something of every kind in it, and what must hold for it afterwards."""
 
+import psycopg
+
 from core.support import (assert_tree_is_sound, ephemeral, open_session, position, repeating,
                           wait_until_gone)
 from harness import Notifications, raises_sqlstate, wait_until
@@ -20,6 +22,15 @@ def lasting_state(conn):
 
 def epochs(conn, session):
     return conn.column("SELECT epoch FROM coord.assignment('billing', %s)", session)
+
+
+def retrying_deadlocks(conn, query):
+    """A command that locks several relations can deadlock with any call that uses several."""
+    while True:
+        try:
+            return conn.run(query)
+        except psycopg.errors.DeadlockDetected:
+            pass
 
 
 def kept_alive(db, session):

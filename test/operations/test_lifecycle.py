@@ -5,7 +5,7 @@ import pytest
 
 from core.support import ephemeral, exists, open_session, wait_until_gone, worker_pids
 from harness import Notifications, in_background, stays_true, wait_until
-from operations.support import Household, assert_is_served, kept_alive
+from operations.support import Household, assert_is_served, kept_alive, retrying_deadlocks
 
 
 def test_the_worker_leaves_with_the_extension(db, conn):
@@ -60,7 +60,7 @@ def start_sleepers(db, household):
 
 def test_dropping_the_extension_ends_the_calls_that_sleep_in_it(db, conn):
     sleepers = start_sleepers(db, Household(db))
-    conn.run("DROP EXTENSION pg_coord")
+    retrying_deadlocks(conn, "DROP EXTENSION pg_coord")
     for call in sleepers:
         assert isinstance(call.exception(timeout=30), psycopg.Error)
     conn.run("CREATE EXTENSION pg_coord")

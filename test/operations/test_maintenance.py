@@ -1,26 +1,16 @@
 """Maintenance of our tables, and transactions that stay open."""
 
-import psycopg
 import pytest
 
 from core.support import (assert_tree_is_sound, ephemeral, exists, open_session, repeating,
                           wait_until_gone)
 from harness import Notifications, wait_until
-from operations.support import Household, assert_is_served, kept_alive
+from operations.support import Household, assert_is_served, kept_alive, retrying_deadlocks
 
 
 def tables(conn):
     return conn.column("""SELECT oid::regclass::text FROM pg_class
                           WHERE relnamespace = 'coord_store'::regnamespace AND relkind = 'r'""")
-
-
-def retrying_deadlocks(conn, query, *parameters):
-    """REINDEX can deadlock with any transaction that reads a table and then writes it."""
-    while True:
-        try:
-            return conn.run(query, *parameters)
-        except psycopg.errors.DeadlockDetected:
-            pass
 
 
 @pytest.mark.parametrize("command", ["VACUUM FULL", "REINDEX TABLE", "REINDEX TABLE CONCURRENTLY"])
