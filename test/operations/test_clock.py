@@ -5,12 +5,15 @@ from pathlib import Path
 import pytest
 
 from core.support import changes, ephemeral, exists, position, wait_until_gone
-from harness import wait_until
+from harness import pg_config, wait_until
 from harness.door import Door, door_settings
 from harness.wire import EPHEMERAL, Event
 from operations.support import Household, assert_is_served, kept_alive
 
 DAY = 86400
+
+pytestmark = pytest.mark.skipif(pg_config("--version") < "PostgreSQL 16",
+                                reason="libfaketime misses PostgreSQL 15's background workers")
 
 
 class Clock:
