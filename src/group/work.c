@@ -51,7 +51,13 @@ read_assignment(const Member *member, Snapshot snapshot)
 static CoordResult
 no_member(Caller *caller, const ConsumerGroup *group, int64 session)
 {
+	Session row;
+
 	RETURN_UNLESS_OK(session_check_alive(caller, session));
+
+	/* A close is visible in the tables a moment before it is in shared memory. */
+	if (!session_find(session, &row))
+		return fail(RESULT_SESSION_EXPIRED, "session %lld has been closed", (long long) session);
 	return member_missing(group->name, session);
 }
 
