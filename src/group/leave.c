@@ -9,7 +9,8 @@
 /* How long a vacancy lasts whose session had no timeout. */
 #define DEFAULT_VACANCY_MS 30000
 
-#define OVERDUE_BATCH 100
+/* One removal may plan a whole group. Groups stay locked, and other duties wait, until the last. */
+#define OVERDUE_BATCH_MS 10
 #define OVERDUE_PATIENCE_MS 100
 #define OVERDUE_RETRY_MS 50
 
@@ -18,7 +19,8 @@ typedef struct Round
 {
 	Caller		caller;
 	TimestampTz now;
-	int			removed;
+	Moment		batch_end;
+	bool		removed_any;
 	List	   *held_up; /* Members */
 	Moment		next;
 } Round;
@@ -148,7 +150,7 @@ members_release_session(Caller *caller, int64 session)
 static bool
 reaches(Round *round, TimestampTz due)
 {
-	if (due <= round->now && round->removed < OVERDUE_BATCH)
+	if (due <= round->now && (!round->removed_any || clock_now() < round->batch_end))
 		return true;
 	round->next = Min(round->next, clock_at(due));
 	return false;
@@ -191,7 +193,7 @@ remove_if_overdue(Round *round, int64 id, Claim *claim)
 	else if (is_overdue(round, &member, claim))
 	{
 		remove_member(&member);
-		round->removed++;
+		round->removed_any = true;
 	}
 }
 
@@ -200,6 +202,7 @@ members_remove_overdue(void)
 {
 	Round	   round = {.caller = {.privileged = true, .patience_ms = OVERDUE_PATIENCE_MS},
 						.now = GetCurrentTimestamp(),
+						.batch_end = clock_after_ms(OVERDUE_BATCH_MS),
 						.next = MOMENT_NEVER};
 	StoreScan *scan = store_scan(&claim_table, "claim_by_revoke_by", NULL, 0, NULL);
 	Claim	   claim;

@@ -95,6 +95,17 @@ def test_a_member_that_is_held_up_hides_no_other(db, conn):
     waiting.commit(1, 100, expected=99)
 
 
+def test_costly_removals_do_not_share_one_transaction(conn):
+    """It would keep each group locked, and the worker from its other duties, until the last."""
+    create_topic(conn, 1500)
+    with conn.transaction():
+        for group in "abcdef":
+            Member(conn, group=group, revoke_timeout="1 ms")
+            Member(conn, group=group)
+    wait_until(lambda: conn.value("SELECT max(members) FROM coord.groups") == 1)
+    assert conn.value("SELECT count(DISTINCT xmin::text) FROM coord_store.census") > 1
+
+
 def test_a_vacancy_lasts_one_session_timeout(conn):
     other = Member(conn)
     with conn.transaction():
