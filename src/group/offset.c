@@ -203,6 +203,10 @@ commit_as_member(Caller *caller, const OffsetCommit *commit, const Topic *topic)
 	row_require(&member_table, &member, NULL);
 	if (member.generation != checked_generation)
 		RETURN_UNLESS_OK(check_ownership(commit, &member, topic));
+
+	/* Moving back makes lag, as moving an end does. */
+	if (commit->rewind)
+		sleeper_wake_at_commit(session_sleep_key(commit->session));
 	return written;
 }
 

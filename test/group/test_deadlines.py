@@ -176,6 +176,18 @@ def test_a_sleeper_is_woken(db, conn, event):
     wait_until(attempt)
 
 
+def test_a_sleeper_is_woken_by_a_rewind(db, conn):
+    member, sleeper = Member(conn), db.connect()
+    conn.run("SELECT coord.reserve_offsets('t', 1)")
+
+    def attempt():
+        member.commit(1, 1)
+        return sleep_through(conn, sleeper, member, lambda: conn.run(
+            "SELECT coord.commit_offset('g', 't', 1, 0, %s, rewind => true)", member.session))
+
+    wait_until(attempt)
+
+
 @pytest.mark.parametrize("sqlstate, event", [
     ("ZK006", "close_session(%s)"), ("ZK007", "leave_group('g', %s)"),
     ("ZK007", "leave_group('g', %s, keep_assignment => true)")])
