@@ -88,6 +88,16 @@ CREATE INDEX claim_by_owner ON coord_store.claim (owner, topic, partition);
 CREATE INDEX claim_by_target ON coord_store.claim (target, revoke_by, partition, topic) WHERE target IS NOT NULL;
 CREATE INDEX claim_by_revoke_by ON coord_store.claim (revoke_by) WHERE revoke_by IS NOT NULL;
 
+-- The views look rows up by these columns. Statistics from when there was one topic, group or member
+-- would say that a lookup finds every row, and each lookup would then read the whole table.
+ALTER TABLE coord_store.partition ALTER topic SET STATISTICS 0;
+ALTER TABLE coord_store.group_offset
+    ALTER group_id SET STATISTICS 0, ALTER topic SET STATISTICS 0, ALTER partition SET STATISTICS 0;
+ALTER TABLE coord_store.subscription ALTER group_id SET STATISTICS 0;
+ALTER TABLE coord_store.member ALTER subscription SET STATISTICS 0;
+ALTER TABLE coord_store.claim
+    ALTER group_id SET STATISTICS 0, ALTER topic SET STATISTICS 0, ALTER owner SET STATISTICS 0;
+
 -- Members are sessions, which a dump leaves out. Their epochs lie below the log's newest position,
 -- which it keeps.
 SELECT pg_catalog.pg_extension_config_dump('coord_store.topic', '');
