@@ -3,12 +3,15 @@
 
 #include "base/tally.h"
 #include "common/int.h"
+#include "compat.h"
 #include "group/group.h"
 #include "group/member.h"
 #include "group/offset.h"
 #include "miscadmin.h"
 #include "session/session.h"
 #include "store/keylock.h"
+
+#define MAX_WALKS_IN_TRANSACTION 32
 
 int64
 offset_next(int64 group, int64 topic, int32 partition, Snapshot snapshot)
@@ -136,6 +139,24 @@ write_uncontested(const OffsetCommit *commit, GroupOffset offset, TimestampTz no
 	return written;
 }
 
+/* A walk passes every version that this transaction has left; a lookup of one row does not. */
+static bool
+may_walk_again(void)
+{
+	static LocalTransactionId transaction = InvalidLocalTransactionId;
+	static int				  walks = 0;
+
+	if (transaction != compat_proc_lxid(MyProc))
+	{
+		transaction = compat_proc_lxid(MyProc);
+		walks = 0;
+	}
+	if (walks == MAX_WALKS_IN_TRANSACTION)
+		return false;
+	walks++;
+	return true;
+}
+
 static CoordResult
 write_offsets(Caller *caller, const OffsetCommit *commit, int64 group, int64 topic)
 {
@@ -143,8 +164,7 @@ write_offsets(Caller *caller, const OffsetCommit *commit, int64 group, int64 top
 	TimestampTz now = GetCurrentTimestamp();
 	int			written = 0;
 
-	/* A scan passes every version that this transaction left; a lookup of one row does not. */
-	if (commit->offsets.count > 1 && caller->patience_ms == PATIENCE_UNBOUNDED)
+	if (commit->offsets.count > 1 && caller->patience_ms == PATIENCE_UNBOUNDED && may_walk_again())
 		written = write_uncontested(commit, offset, now);
 	for (; written < commit->offsets.count; written++)
 	{

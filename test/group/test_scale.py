@@ -29,3 +29,13 @@ def test_views_stay_linear_when_statistics_are_out_of_date(conn):
         read = {view: rows_read(conn, f"SELECT count(v) FROM coord.{view} v")
                 for view in ("offsets", "members", "assignments", "groups")}
         assert max(read.values()) < 10 * (1000 + 400 * 4), read
+
+
+def test_batches_in_one_transaction_do_not_reread_each_other(conn):
+    create_topic(conn, 2)
+    member = Member(conn)
+    calls = 2000
+    assert rows_read(conn, f"""
+        SELECT coord.commit_offsets('g', 't', '{{0,1}}', ARRAY[i, i], {member.session})
+        FROM generate_series(1, {calls}) i""") < 15 * calls
+    assert conn.column("SELECT next_offset FROM coord.offsets") == [calls, calls]
