@@ -1,8 +1,8 @@
 /*
  * Finds our tables and indexes.
  *
- * They are looked up by name each time, in the system caches. That is cheap, and stays right
- * through DROP EXTENSION and REINDEX CONCURRENTLY.
+ * Their OIDs are remembered until any relation or schema changes, which keeps them right through
+ * DROP EXTENSION and REINDEX CONCURRENTLY.
  */
 #include "postgres.h"
 
@@ -16,21 +16,75 @@
 #include "storage/lmgr.h"
 #include "store/internal.h"
 #include "utils/acl.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #define STORE_SCHEMA "coord_store"
 
+/* More than there are names. One that finds its place taken is merely looked up again. */
+#define REMEMBERED_NAMES 61
+
+typedef struct Remembered
+{
+	const char *name; /* a constant, so its address identifies it */
+	uint64		generation;
+	Oid			oid;
+} Remembered;
+
+static Remembered remembered[REMEMBERED_NAMES];
+static uint64	  generation;
+
 /* The latest schema that was found to be the extension's. */
 static Oid verified_schema = InvalidOid;
 static Oid verified_extension = InvalidOid;
+
+static void
+forget_names(Datum unused, int cache, uint32 hash)
+{
+	generation++;
+}
+
+static Oid
+recall(const char *name, Oid (*look_up)(const char *name))
+{
+	Remembered *entry = &remembered[(uintptr_t) name % REMEMBERED_NAMES];
+
+	if (generation == 0)
+	{
+		CacheRegisterSyscacheCallback(RELNAMENSP, forget_names, 0);
+		CacheRegisterSyscacheCallback(NAMESPACENAME, forget_names, 0);
+		generation++;
+	}
+	if (entry->name != name || entry->generation != generation)
+	{
+		/* The lookup itself may hear of a change, and its answer is then not kept. */
+		uint64 before = generation;
+		Oid	   oid = look_up(name);
+
+		*entry = (Remembered){name, before, oid};
+	}
+	return entry->oid;
+}
+
+static Oid
+look_up_schema(const char *name)
+{
+	return get_namespace_oid(name, true);
+}
+
+static Oid
+look_up_relation(const char *name)
+{
+	return get_relname_relid(name, store_installation());
+}
 
 /* The schema's OID. */
 Oid
 store_installation(void)
 {
-	Oid schema = get_namespace_oid(STORE_SCHEMA, true);
+	Oid schema = recall(STORE_SCHEMA, look_up_schema);
 
 	/* Workers look in every database, and any user could make a schema of this name. */
 	if (OidIsValid(schema) && schema != verified_schema)
@@ -88,7 +142,7 @@ raise_missing(const char *name)
 Relation
 catalog_open_table(const StoreTable *table, LOCKMODE mode)
 {
-	Relation heap = try_table_open(get_relname_relid(table->name, store_installation()), mode);
+	Relation heap = try_table_open(recall(table->name, look_up_relation), mode);
 
 	if (heap == NULL)
 		raise_missing(table->name);
@@ -102,9 +156,9 @@ catalog_open_table(const StoreTable *table, LOCKMODE mode)
 }
 
 Relation
-catalog_open_index(Relation table, const char *name)
+catalog_open_index(const char *name)
 {
-	Oid index = get_relname_relid(name, RelationGetNamespace(table));
+	Oid index = recall(name, look_up_relation);
 
 	if (!OidIsValid(index))
 		raise_missing(name);

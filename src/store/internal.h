@@ -9,7 +9,7 @@
 
 /* catalog.c. Locks last until the transaction ends. */
 extern Relation catalog_open_table(const StoreTable *table, LOCKMODE mode);
-extern Relation catalog_open_index(Relation table, const char *name);
+extern Relation catalog_open_index(const char *name); /* of a table that is open */
 
 /* row.c. Columns count from 0. */
 extern Datum row_column(const StoreTable *table, TupleDesc shape, const void *row, int column,

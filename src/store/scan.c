@@ -37,7 +37,7 @@ static StoreScan *
 begin_scan(const StoreTable *table, const char *index_name, LOCKMODE mode, Snapshot snapshot)
 {
 	Relation   heap = catalog_open_table(table, mode);
-	Relation   index = catalog_open_index(heap, index_name ? index_name : table->primary_key);
+	Relation   index = catalog_open_index(index_name ? index_name : table->primary_key);
 	int		   max_keys = IndexRelationGetNumberOfKeyAttributes(index) + 1;
 	StoreScan *scan = palloc(offsetof(StoreScan, keys) + max_keys * sizeof(ScanKeyData));
 

@@ -92,7 +92,7 @@ start_shortcuts(Relation heap)
 static Relation
 open_key(const StoreTable *table, Relation heap, const void *row, Datum *key)
 {
-	Relation index = catalog_open_index(heap, table->primary_key);
+	Relation index = catalog_open_index(table->primary_key);
 	bool	 isnull;
 
 	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)

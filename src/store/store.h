@@ -87,8 +87,8 @@ extern void store_update(const StoreTable *table, void *row);
 extern void store_delete(const StoreTable *table, const void *row);
 
 /*
- * Scans an index (NULL for the primary key) over the rows whose first nequal keys equal those of
- * example. The scan does not see what is written after it began.
+ * Scans an index (named by a constant; NULL for the primary key) over the rows whose first nequal
+ * keys equal those of example. The scan does not see what is written after it began.
  */
 extern StoreScan *store_scan(const StoreTable *table, const char *index, const void *example,
 							 int nequal, Snapshot snapshot);
