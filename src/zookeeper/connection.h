@@ -61,6 +61,7 @@ typedef struct Connection
 	bool	   input_ended; /* the client has shut down its side */
 	bool	   stuck;		/* no request was answered since the last tick */
 	bool	   resuming;	/* the client may still be setting its watches again */
+	bool	   succeeding;	/* the writer may have requests of the session's last connection */
 	pgsocket   socket;
 	uint32	   polled_for;
 

@@ -132,6 +132,7 @@ greeting_resume(Connection *connection, const Handshake *handshake)
 		connection->timeout_ms = session.timeout_ms;
 		connection->zxid = handshake->last_zxid;
 		connection->resuming = true;
+		connection->succeeding = true;
 		greeting_welcome(connection, &grant);
 	}
 }

@@ -107,6 +107,15 @@ answer(Connection *connection, const Request *request, StringInfo out)
 	}
 }
 
+/* What the session's earlier connection sent must not take effect after anything of this one. */
+static bool
+awaits_predecessor(Connection *connection)
+{
+	if (connection->succeeding)
+		connection->succeeding = batch_includes(connection->session);
+	return connection->succeeding;
+}
+
 static void
 serve_request(Connection *connection)
 {
@@ -117,10 +126,7 @@ serve_request(Connection *connection)
 
 	if (has_header && request.opcode == OP_PING)
 		reply_to_ping(connection);
-
-	/* What the session's earlier connection sent must not take effect after anything of this one.
-	 */
-	else if (connection->resuming && batch_includes(connection->session))
+	else if (awaits_predecessor(connection))
 		connection_park(connection);
 	else if (has_header && writes_include(request.opcode))
 		connection_set_turn(connection, TURN_QUEUED);

@@ -106,6 +106,17 @@ def test_an_older_connections_write_comes_before_the_newer_ones_read(door, zk, h
     assert newer.reply().body[0] == b"old connection"
 
 
+def test_a_ping_does_not_let_a_read_overtake_the_older_connections_write(door, zk, home):
+    with door.frozen("writer"):
+        zk.send(("create", f"{home}/lock-", b"", OPEN, EPHEMERAL))
+        wait_until(lambda: door.metric("outstanding_requests") == 1)
+        newer = zk.resume()
+        newer.ok("ping")
+        newer.send(("children", home, False), ("ping",))
+        assert newer.reply() == (OK, [])  # the ping
+    assert newer.reply().body[0] == ["lock-"]
+
+
 def test_sql_can_end_a_wire_session(zk, sql):
     assert sql.value("SELECT coord.close_session(%s)", zk.session)
     zk.send(("ping",))
