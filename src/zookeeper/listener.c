@@ -98,7 +98,6 @@ tick(void)
 	{
 		ticks = 0;
 		report_discard();
-		pgstat_report_stat(true);
 		feed_open(); /* notices a dropped extension */
 	}
 }
@@ -181,6 +180,8 @@ run_round(void)
 	free_dead_connections();
 	if (latched)
 		report_if_asked();
+	if (ticking)
+		pgstat_report_stat(false); /* which wants no transaction, and paces itself */
 	next_retry = connection_unpark_due();
 	MemoryContextReset(round_context);
 }

@@ -96,6 +96,20 @@ def test_pings_and_reads_go_on_while_a_commit_waits_for_a_standby(new_door):
     assert reader.receive() == Event("changed", "/node")
 
 
+def test_a_watch_is_kept_through_a_commit_of_several_seconds(new_door):
+    """Each round then has a transaction, so assertions catch a chore that must run outside one."""
+    door = new_door().install()
+    writer, watcher = door.connect(), door.connect()
+    watcher.call("exists", "/node", True)
+    door.cluster.configure({"synchronous_standby_names": "absent"})
+    door.db.connect().run("CHECKPOINT")
+    writer.send(("create", "/node", b"", OPEN, 0))
+    wait_for_stalled_commit(door)
+    assert stays_true(lambda: door.ask("ruok") == "imok", 3)
+    door.cluster.configure({"synchronous_standby_names": None})
+    assert watcher.receive() == Event("created", "/node")
+
+
 @pytest.mark.parametrize("ending", ["terminate", "shut down"])
 def test_a_commit_that_no_standby_has_is_never_acknowledged(new_door, ending):
     door = new_door().install()
