@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "watch/history.h"
 #include "zookeeper/batch.h"
 #include "zookeeper/feed.h"
 #include "zookeeper/watches.h"
@@ -146,7 +147,12 @@ feed_open(void)
 	if (watches_count() == 0)
 		advance_to(horizon);
 	if (changelog_last_drawn() > delivered_through)
+	{
+		/* Trimming does not wait for us. What it took may have been anywhere in the tree. */
+		if (watches_count() > 0 && history_start(visible) > delivered_through)
+			watches_drop_those_who_miss(&(Record){.kind = RECORD_UNLOGGED, .text = "/"});
 		deliver_rows(horizon, visible);
+	}
 	advance_to(horizon);
 	behind = false;
 	snapshot = visible;

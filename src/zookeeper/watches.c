@@ -228,6 +228,6 @@ watches_drop_those_who_miss(const Record *unlogged)
 		Connection *connection = dlist_container(Connection, all_link, iter.cur);
 
 		if (connection->phase == PHASE_OPEN && any_misses(connection, unlogged))
-			connection_close(connection, "it watches nodes of a large import");
+			connection_close(connection, "the change log lacks changes that it watches");
 	}
 }

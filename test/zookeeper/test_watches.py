@@ -3,6 +3,8 @@
 import random
 import threading
 
+import pytest
+
 from harness import in_background, wait_until
 from harness.wire import BAD_VERSION, NO_WATCHER, OK, Event, Reply
 
@@ -124,6 +126,21 @@ def test_watches_fire_when_the_log_cannot_say(zk, sql, home):
     sql.run("SELECT coord.set(%s, 'elsewhere')", home)
     newer = reconnect(zk, data=[path], exists=[f"{home}/missing"], recursive=[home])
     assert newer.events == [Event("changed", path), Event("changed", home)]
+
+
+def test_a_watch_fires_though_its_change_left_the_log_unseen(new_door):
+    door = new_door({"coord.change_retention": "1s"}).install()
+    sql, watcher, other = door.db.connect(), door.connect(), door.connect()
+    watcher.ok("get", watcher.create("/node"), True)
+    with door.frozen("listener"):
+        sql.run("SELECT coord.set('/node', 'missed')")
+        position = sql.value("SELECT coord.current_position()")
+        sql.run("SELECT coord.create('/later')")
+        wait_until(lambda: position < sql.value("SELECT min(position) FROM coord_store.log"))
+    other.ok("exists", "/later", False)
+    with pytest.raises(ConnectionError):
+        watcher.ok("ping")
+    assert reconnect(watcher, data=["/node"]).events == [Event("changed", "/node")]
 
 
 def test_watches_fire_when_too_much_has_happened(zk, sql, home):
