@@ -3,7 +3,9 @@
 
 #include "access/xact.h"
 #include "base/counter.h"
+#include "miscadmin.h"
 #include "session/session.h"
+#include "utils/memutils.h"
 #include "utils/resowner.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/reserved.h"
@@ -235,10 +237,13 @@ entry_opcode(Request *operation)
 static Status
 run_operations(Caller *caller, int64 session, Items operations, StringInfo out)
 {
-	int		start = out->len;
-	int		succeeded = 0;
-	Status	status = ZK_OK;
-	Request operation;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "operation", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	int			  start = out->len;
+	int			  succeeded = 0;
+	Status		  status = ZK_OK;
+	Request		  operation;
 
 	while (status == ZK_OK && decode_next_operation(&operations, &operation))
 	{
@@ -246,7 +251,11 @@ run_operations(Caller *caller, int64 session, Items operations, StringInfo out)
 		encode_entry(out, operation.opcode);
 		status = run_operation(caller, session, &operation, out);
 		succeeded += status == ZK_OK;
+		MemoryContextReset(scratch);
+		CHECK_FOR_INTERRUPTS();
 	}
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(scratch);
 	if (status != ZK_OK)
 	{
 		out->len = start;

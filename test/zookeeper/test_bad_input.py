@@ -2,8 +2,10 @@
 
 import os
 import random
+import re
 import socket
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +90,18 @@ def test_a_multi_read_cannot_ask_for_gigabytes(zk, home):
     assert len(zk.ok("multi_read", [("get", home, False)] * 30)) == 30
     zk.send(("multi_read", [("get", home, False)] * 40))
     assert zk.is_closed_by_server()
+
+
+def test_a_long_multi_takes_the_memory_of_one_operation(door, zk, home):
+    def peak_megabytes():
+        status = Path(f"/proc/{door.pid('writer')}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+    acl = [*OPEN, *((1, "digest", f"{number}:{'x' * 1000}") for number in range(100))]
+    path = zk.create(f"{home}/node", acl=acl)
+    before = peak_megabytes()
+    assert [entry[1] for entry in zk.ok("multi", [("check", path, 0)] * 1500)] == [OK] * 1500
+    assert peak_megabytes() < before + 50
 
 
 def test_identities_are_limited(zk):
