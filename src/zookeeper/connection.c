@@ -268,7 +268,9 @@ connection_receive(Connection *connection)
 bool
 connection_input_is_full(const Connection *connection)
 {
-	return connection->framed - connection->input.cursor >= FULL_BYTES;
+	/* The first request does not count: however large it is, pings must be heard while it waits. */
+	return connection_frames(connection).length - connection_request(connection).length >=
+		   FULL_BYTES;
 }
 
 Bytes

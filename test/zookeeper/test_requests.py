@@ -72,6 +72,18 @@ def test_an_open_transaction_parks_only_the_requests_that_need_its_nodes(door, z
     assert parked[1].reply().body[0][0][2][0].version == 51
 
 
+def test_a_large_parked_write_neither_stops_pings_nor_keeps_a_dead_client(door, sql, home):
+    observer, wire = door.db.connect(), door.connect(timeout_ms=3000)
+    with sql.transaction():
+        sql.run("SELECT coord.set(%s, 'sql')", home)
+        wire.send(("set", home, bytes(500000), -1))
+        wait_until(lambda: door.metric("outstanding_requests") == 1)
+        assert wire.call("ping") == (OK, [])
+        wire.socket.close()
+        wait_until(lambda: not observer.rows("SELECT FROM coord.sessions WHERE session = %s",
+                                             wire.session))
+
+
 def test_a_row_that_is_always_held_does_not_starve_the_wire(door, zk, home):
     stop = threading.Event()
 
