@@ -374,7 +374,10 @@ send_output(Connection *connection)
 	ssize_t length = send(connection->socket, output->data + output->cursor, unconsumed(output), 0);
 
 	if (length >= 0)
+	{
 		output->cursor += (int) length;
+		connection->took_output_at = clock_now();
+	}
 	else if (errno != EAGAIN && errno != EINTR)
 		connection_close(connection, NULL);
 }

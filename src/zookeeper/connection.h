@@ -78,6 +78,7 @@ typedef struct Connection
 
 	Moment arrived_at;
 	Moment heard_at;
+	Moment took_output_at;
 	Moment parked_since; /* 0 unless the first request has been parked */
 	Moment retry_at;
 

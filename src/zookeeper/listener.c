@@ -71,8 +71,9 @@ look_after(Connection *connection, Moment now)
 		return;
 	}
 
-	/* We have stopped reading, so we cannot tell whether it pings. */
-	if (waits_for_us && connection_input_is_full(connection))
+	/* We have stopped reading, so we cannot tell whether it pings, only whether it is to blame. */
+	if (connection_input_is_full(connection) &&
+		(waits_for_us || connection->took_output_at > connection->heard_at))
 		greeting_renew(connection);
 	else if (silent_ms > connection->timeout_ms &&
 			 session_check_alive(&connection->caller, connection->session) != RESULT_OK)

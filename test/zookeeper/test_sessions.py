@@ -1,5 +1,6 @@
 """Opening, resuming, keeping and ending a session on the wire."""
 
+import socket
 import time
 
 import pytest
@@ -58,6 +59,18 @@ def test_a_client_that_only_reads_stays_alive(door, home):
     wire = door.connect(timeout_ms=2000)
     wire.create(f"{home}/mine", mode=EPHEMERAL)
     assert stays_true(lambda: wire.call("exists", f"{home}/mine", False).status == OK, 3)
+
+
+def test_a_client_that_works_through_a_long_pipeline_stays_alive(door, zk, home):
+    zk.ok("set", home, bytes(200000), -1)
+    with door.connect(timeout_ms=2500) as wire:
+        wire.create(f"{home}/mine", mode=EPHEMERAL)
+        wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+        wire.send(*[("get", home, False)] * 20000)
+        for _ in range(12):
+            assert [wire.reply().status for _ in range(20)] == [OK] * 20
+            time.sleep(0.4)
+        zk.ok("exists", f"{home}/mine", False)
 
 
 def test_a_silent_session_expires_and_never_returns(door, zk, home):
