@@ -101,13 +101,23 @@ lock_unwritten_root(Caller *caller, LockTupleMode mode, TreeNode *root)
 	return RESULT_OK;
 }
 
+/* A node that appeared after the caller took its locks may be too new for the caller's revision. */
+static CoordResult
+lock_row(Caller *caller, LockTupleMode mode, TreeNode *node)
+{
+	RETURN_UNLESS_OK(store_lock(caller, &node_table, node, mode));
+	if (caller->revision != 0 && Max(node->modified_rev, node->children_rev) > caller->revision)
+		return fail(RESULT_WOULD_BLOCK, "node \"%s\" has changed meanwhile", node->path);
+	return RESULT_OK;
+}
+
 CoordResult
 node_lock(Caller *caller, const char *path, LockTupleMode mode, TreeNode *node)
 {
 	CoordResult result;
 
 	*node = node_key(path);
-	result = store_lock(caller, &node_table, node, mode);
+	result = lock_row(caller, mode, node);
 	if (result != RESULT_NO_ROW)
 		return result;
 	return path_is_root(path) ? lock_unwritten_root(caller, mode, node) : node_missing(path);
@@ -126,7 +136,7 @@ node_lock_parent(Caller *caller, const char *path, TreeNode *parent)
 	CoordResult result;
 
 	*parent = node_key(node_parent_path(path));
-	result = store_lock(caller, &node_table, parent, LockTupleNoKeyExclusive);
+	result = lock_row(caller, LockTupleNoKeyExclusive, parent);
 	return result == RESULT_NO_ROW ? node_missing(parent->path) : result;
 }
 

@@ -175,10 +175,6 @@ run_on_node(Caller *caller, const Request *request, StringInfo out)
 		result = tree_set_acl(caller, path, acl, request->version, false, &node);
 	}
 	RETURN_UNLESS_ZK_OK(status_of_write(result, path));
-
-	/* The node was made after a multi took its locks, so the multi's revision is too old for it. */
-	if (caller->revision != 0 && node.created_rev > caller->revision)
-		return ZK_WOULD_BLOCK;
 	reserved_count_children(caller, &node);
 	encode_stat(out, &node);
 	return ZK_OK;

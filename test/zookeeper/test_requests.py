@@ -132,6 +132,25 @@ def test_an_error_in_a_batch_costs_only_its_own_connection(new_door):
     assert others[0].ok("children", "/", False) == ["0", "1", "2", "first", "zookeeper"]
 
 
+def test_a_multi_does_not_turn_back_the_revision_of_a_node_that_appears_meanwhile(new_door):
+    door = new_door().install()
+    wire, observer, maker, obstacle = door.connect(), *(door.db.connect() for _ in range(3))
+    for parent in ("/a", "/b", "/c"):
+        wire.create(parent)
+    # Holds the multi between its operations, with its locks taken and its revision drawn.
+    observer.run("CREATE UNIQUE INDEX trap ON coord_store.node (ttl_ms)")
+    obstacle.run("BEGIN; SELECT coord.create('/a/ttl', ttl => '1 hour')")
+    maker.run("BEGIN; SELECT coord.create('/b/late')")
+    wire.send(("multi", [("create_ttl", "/c/ttl", b"", OPEN, TTL, 3600000),
+                         ("set", "/b/late", b"wire", -1)]))
+    wait_until(lambda: observer.value("SELECT pg_blocking_pids(%s)", door.pid("writer")))
+    maker.run("SELECT coord.set('/b/late', 'sql'); COMMIT")
+    earlier = observer.value("SELECT modified_rev FROM coord.get('/b/late')")
+    obstacle.run("ROLLBACK")
+    stat = wire.reply().body[0][1][2][0]
+    assert stat.version == 2 and stat.mzxid > earlier
+
+
 def test_pipelined_writes_of_many_clients_each_happen_once_and_in_order(door, zk, home):
     def write(number):
         with door.connect() as wire:
