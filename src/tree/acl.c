@@ -17,6 +17,9 @@
 
 #define ID_MAX_BYTES 1024
 
+/* Each change of a node copies its ACL into the log. */
+#define ACL_MAX_BYTES 65536
+
 /* Stored: never renumber. */
 typedef enum Scheme
 {
@@ -183,6 +186,9 @@ build(List *entries, bool restoring, NodeAcl **acl)
 
 		RETURN_UNLESS_OK(resolve(lfirst(cell), restoring, &stored));
 		*acl = append_unless_present(&buffer, &stored);
+		if (!restoring && buffer.len > ACL_MAX_BYTES)
+			return fail(RESULT_PAST_LIMIT, "the ids of an ACL take at most %d bytes in all",
+						ACL_MAX_BYTES);
 	}
 	return RESULT_OK;
 }

@@ -3,20 +3,26 @@
 from core.support import ephemeral, wait_until_gone
 from harness import raises_sqlstate, wait_until
 
-# Each change of a node logs its ACL, and this one takes a megabyte.
+# Each change of a node logs its ACL, and this one takes 64 kB.
 LARGEST_ACL = """(SELECT array_agg('digest:' || n || repeat('u', 1000) || ':hash:r')
-                  FROM generate_series(1, 1000) n)"""
+                  FROM generate_series(1, 64) n)"""
+
+
+def test_the_size_of_an_acl_is_limited(conn):
+    with raises_sqlstate("54000", "65536"):
+        conn.run(f"SELECT coord.set_acl('/', {LARGEST_ACL.replace('64', '65')})")
 
 
 def test_a_session_expires_though_no_one_transaction_could_delete_its_nodes(db, conn):
     conn.run("SELECT coord.create('/big')")
     owner = db.connect()
     session = owner.value("SELECT coord.open_session(NULL, close_on_disconnect => true)")
-    conn.run("SELECT coord.create('/big/' || n, session => %s) FROM generate_series(1, 600) n",
+    conn.run("SELECT coord.create('/big/' || n, session => %s) FROM generate_series(1, 9000) n",
              session)
     conn.run(f"SELECT coord.set_acl('/big', {LARGEST_ACL})")
     owner.close()
-    wait_until(lambda: conn.value("SELECT num_children FROM coord.get('/big')") < 590, "a start")
+    wait_until(lambda: conn.value("SELECT num_children FROM coord.get('/big')") < 8990,
+               "a start")
     ephemeral(conn, "/small", "100ms")
     wait_until_gone(conn, "/small")
     conn.run("SELECT coord.set_acl('/big', '{world:anyone:r}')")
@@ -26,7 +32,7 @@ def test_a_session_expires_though_no_one_transaction_could_delete_its_nodes(db, 
 def test_the_changes_of_one_transaction_are_limited(conn):
     conn.run(f"SELECT coord.create('/a'), coord.set_acl('/a', {LARGEST_ACL})")
     with raises_sqlstate("54000", "500 MB"):
-        conn.run("SELECT coord.set('/a', '') FROM generate_series(1, 600)")
+        conn.run("SELECT coord.set('/a', '') FROM generate_series(1, 9000)")
     assert conn.value("SELECT coord.set('/a', '')") == 1
 
 

@@ -97,10 +97,10 @@ def test_a_long_multi_takes_the_memory_of_one_operation(door, zk, home):
         status = Path(f"/proc/{door.pid('writer')}/status").read_text()
         return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
 
-    acl = [*OPEN, *((1, "digest", f"{number}:{'x' * 1000}") for number in range(100))]
+    acl = [*OPEN, *((1, "digest", f"{number}:{'x' * 1000}") for number in range(60))]
     path = zk.create(f"{home}/node", acl=acl)
     before = peak_megabytes()
-    assert [entry[1] for entry in zk.ok("multi", [("check", path, 0)] * 1500)] == [OK] * 1500
+    assert [entry[1] for entry in zk.ok("multi", [("check", path, 0)] * 2500)] == [OK] * 2500
     assert peak_megabytes() < before + 50
 
 
