@@ -13,6 +13,15 @@
  */
 #define MAX_TIMEOUTS 3
 
+/*
+ * Expiry waits while the worker evaluates, so a round has only so much processor time for the
+ * conditions that are slow. Any number of quick ones cost nothing of it.
+ */
+#define SLOW_EVALUATION (CLOCKS_PER_SEC / 200)
+#define SLOW_BUDGET (CLOCKS_PER_SEC / 2)
+
+static clock_t slow_time_of_round;
+
 typedef struct Evaluation
 {
 	JsonPath *predicate;
@@ -127,12 +136,19 @@ evaluate_briefly(void *argument)
 	CHECK_FOR_INTERRUPTS();
 }
 
+void
+condition_begin_round(void)
+{
+	slow_time_of_round = 0;
+}
+
 bool
 condition_holds(Condition *condition, ConditionInput *input)
 {
 	const Record *change = input->change;
 	Evaluation	  evaluation = {condition->predicate};
 	int			  error;
+	clock_t		  spent;
 
 	if (condition->predicate == NULL || change->kind == RECORD_DELETED ||
 		change->kind == RECORD_CHILDREN || change->data_omitted)
@@ -143,11 +159,15 @@ condition_holds(Condition *condition, ConditionInput *input)
 	input->parsed = true;
 	if (input->value == NULL)
 		return false;
-	if (condition->timeouts == MAX_TIMEOUTS)
+	if (condition->timeouts == MAX_TIMEOUTS || slow_time_of_round > SLOW_BUDGET)
 		return true;
 
 	evaluation.value = input->value;
+	spent = -clock();
 	error = xact_try(evaluate_briefly, &evaluation);
+	spent += clock();
+	if (spent > SLOW_EVALUATION)
+		slow_time_of_round += spent;
 	condition->timeouts = error == ERRCODE_LOCK_NOT_AVAILABLE ? condition->timeouts + 1 : 0;
 	return error != 0 || evaluation.holds;
 }

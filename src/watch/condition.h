@@ -22,6 +22,9 @@ typedef struct ConditionInput
 /* RESULT_BAD_ARGUMENT unless it is a predicate that can be evaluated. */
 extern CoordResult condition_validate(JsonPath *predicate);
 
+/* For the worker, at the start of each of its transactions. */
+extern void condition_begin_round(void);
+
 /*
  * For the worker. Raises no error and takes bounded time, since one watch must not hold up the
  * others. What cannot be judged holds: a watcher is woken for nothing rather than left asleep.

@@ -53,6 +53,7 @@ void
 deliver_begin_round(void)
 {
 	bytes_of_round = 0;
+	condition_begin_round();
 }
 
 bool

@@ -90,6 +90,14 @@ def test_a_condition_that_fails_harms_no_other_watch(conn, watcher):
     assert watcher.told("watch") == [(plain,)]
 
 
+def test_slow_conditions_stop_being_tried_rather_than_hold_up_the_worker(conn, watcher):
+    """Each would take minutes to come out false. Their timeouts alone would add up to 100 s."""
+    for bound in range(1000):
+        watcher.watch("/a", f"condition => '$[*] ? (exists($[*] ? ($[*] < -{bound}))) > 0'")
+    conn.run("SELECT coord.create('/a', to_json(array_fill(1, '{2000}')))")
+    assert len(watcher.told()) == 1000
+
+
 def test_what_is_rolled_back_is_not_announced(conn, watcher):
     watcher.watch("/a", "recursive => true")
     conn.run("BEGIN; SELECT coord.create('/a'); ROLLBACK")
