@@ -32,6 +32,13 @@ request_all_duties(Datum unused)
 	duty_request_all_in(my_database);
 }
 
+/* pg_upgrade changes the timeline too, but back to the first, to which no promotion leads. */
+static bool
+was_promoted(void)
+{
+	return history_timeline_changed() && GetWALInsertionTimeLine() > 1;
+}
+
 /* Whoever comes first does this, so that no call has to wait for a worker to start. */
 static void
 load(Oid installation)
@@ -51,7 +58,7 @@ load(Oid installation)
 		expiry_load();
 		watch_count_stored();
 		my_database->recovering = (first_since_start && origin_is_backup()) ||
-								  (history_timeline_changed() && !setting_lossless_failover);
+								  (was_promoted() && !setting_lossless_failover);
 		pg_write_barrier();
 		my_database->loaded = installation;
 		request_all_duties(0);

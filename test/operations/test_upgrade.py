@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from core.support import wait_until_gone
 from harness import Cluster, program
 from harness.door import Door, door_settings
@@ -11,13 +13,19 @@ from harness.wire import EPHEMERAL
 from operations.support import Household, assert_is_served
 
 
-def test_pg_upgrade_keeps_everything_even_sessions(request):
+@pytest.mark.parametrize("promoted", [False, True], ids=["first timeline", "once promoted"])
+def test_pg_upgrade_keeps_everything_even_sessions(request, promoted):
     bindir = os.environ.get("OLD_BINDIR")
     settings = {**door_settings(), "coord.zookeeper_database": "test"}
     old, new = Cluster(settings, bindir=Path(bindir) if bindir else None), Cluster(settings)
     for cluster in (old, new):
         request.addfinalizer(cluster.destroy)
-    db = old.start().create_database("test")
+    if promoted:
+        (old.data_folder / "standby.signal").touch(0o644)
+    old.start()
+    if promoted:
+        old.promote()
+    db = old.create_database("test")
     household = Household(db)
     db.connect().run("SELECT coord.create('/brief', ttl => '1s')")
     wire = Door(old).install().connect()
