@@ -36,7 +36,12 @@ COMMENT ON FUNCTION coord_store.text_or_null IS 'UTF-8 data as text; NULL for ot
 -- those that come with --disable-triggers.
 CREATE FUNCTION coord_store.note_restored(number bigint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'coord_note_restored' LANGUAGE c STRICT;
-COMMENT ON FUNCTION coord_store.note_restored IS 'keeps new numbers above one that a restore brings';
+COMMENT ON FUNCTION coord_store.note_restored(bigint) IS 'keeps new numbers above one that a restore brings';
+
+CREATE FUNCTION coord_store.note_restored(number bigint, drawn_at timestamptz) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'coord_note_restored' LANGUAGE c STRICT;
+COMMENT ON FUNCTION coord_store.note_restored(bigint, timestamptz)
+    IS 'the same, and keeps them as far ahead of the clock as that one was';
 
 CREATE FUNCTION coord_store.ignore_replicated() RETURNS trigger
     AS 'MODULE_PATHNAME', 'coord_ignore_replicated' LANGUAGE c;
@@ -122,5 +127,6 @@ SELECT pg_catalog.pg_extension_config_dump('coord_store.log',
 
 ALTER TABLE coord_store.node ADD CONSTRAINT restored
     CHECK (coord_store.note_restored(greatest(modified_rev, children_rev)));
-ALTER TABLE coord_store.log ADD CONSTRAINT restored CHECK (coord_store.note_restored(position));
+ALTER TABLE coord_store.log ADD CONSTRAINT restored
+    CHECK (coord_store.note_restored(position, logged_at));
 

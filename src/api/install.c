@@ -1,10 +1,13 @@
 /* What CREATE EXTENSION, a restore and a subscription call. */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "api/door.h"
 #include "attach.h"
+#include "base/counter.h"
 #include "commands/trigger.h"
 #include "replication/logicalworker.h"
+#include "utils/timestamp.h"
 
 PG_FUNCTION_INFO_V1(coord_install);
 PG_FUNCTION_INFO_V1(coord_note_restored);
@@ -24,6 +27,8 @@ coord_note_restored(PG_FUNCTION_ARGS)
 {
 	sql_writer();
 	attach_note_restored(PG_GETARG_INT64(0));
+	if (PG_NARGS() > 1)
+		counter_resume(PG_GETARG_INT64(0), PG_GETARG_TIMESTAMPTZ(1), GetWALInsertionTimeLine());
 	PG_RETURN_BOOL(true);
 }
 

@@ -12,12 +12,18 @@
 /* Above any error of a time zone, and leaves room below 2^53 for over 40,000 promotions by 2130. */
 #define TIMELINE_LEAP USECS_PER_DAY
 
-static pg_atomic_uint64 *last_number;
+typedef struct Counter
+{
+	pg_atomic_uint64 last;
+	pg_atomic_uint64 lead; /* the most that stored numbers were found to be ahead of the clock */
+} Counter;
+
+static Counter *counter;
 
 static Size
 counter_size(void)
 {
-	return sizeof(*last_number);
+	return sizeof(Counter);
 }
 
 static void
@@ -25,9 +31,11 @@ counter_attach(const char *name)
 {
 	bool found;
 
-	last_number = ShmemInitStruct(name, counter_size(), &found);
-	if (!found)
-		pg_atomic_init_u64(last_number, 0);
+	counter = ShmemInitStruct(name, counter_size(), &found);
+	if (found)
+		return;
+	pg_atomic_init_u64(&counter->last, 0);
+	pg_atomic_init_u64(&counter->lead, 0);
 }
 
 void
@@ -41,22 +49,28 @@ counter_init(void)
 static int64
 advance_to_at_least(uint64 floor)
 {
-	uint64 last = pg_atomic_read_u64(last_number);
+	uint64 last = pg_atomic_read_u64(&counter->last);
 	uint64 next;
 
 	do
 		next = Max(last + 1, floor);
-	while (!pg_atomic_compare_exchange_u64(last_number, &last, next));
+	while (!pg_atomic_compare_exchange_u64(&counter->last, &last, next));
 	return (int64) next;
+}
+
+static int64
+leap_since(int64 timeline)
+{
+	return Max((int64) GetWALInsertionTimeLine() - timeline, 0) * TIMELINE_LEAP;
 }
 
 int64
 counter_next(void)
 {
-	int64 promotions = (int64) GetWALInsertionTimeLine() - 1;
+	int64 lead = (int64) pg_atomic_read_u64(&counter->lead);
 
 	return advance_to_at_least(GetCurrentTimestamp() + USECS_FROM_1970_TO_2000 +
-							   promotions * TIMELINE_LEAP);
+							   Max(lead, leap_since(1)));
 }
 
 int64
@@ -72,9 +86,16 @@ counter_raise(int64 floor)
 }
 
 void
-counter_resume(int64 newest, int64 timeline)
+counter_resume(int64 newest, TimestampTz drawn_at, int64 timeline)
 {
-	int64 promotions = (int64) GetWALInsertionTimeLine() - timeline;
+	int64  floor = newest + leap_since(timeline);
+	int64  lead = floor - (drawn_at + USECS_FROM_1970_TO_2000);
+	uint64 known = pg_atomic_read_u64(&counter->lead);
 
-	counter_raise(newest + Max(promotions, 0) * TIMELINE_LEAP);
+	counter_raise(floor);
+
+	/* Whole days only: the rest is the time between reading the clock and drawing. */
+	lead = (lead + TIMELINE_LEAP / 2) / TIMELINE_LEAP * TIMELINE_LEAP;
+	while ((int64) known < lead && !pg_atomic_compare_exchange_u64(&counter->lead, &known, lead))
+		continue;
 }

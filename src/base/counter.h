@@ -9,9 +9,12 @@
  * A promoted standby cannot see the numbers that were lost, and its clock may be behind. So each
  * timeline adds a day, both to the clock and to that position. A lost number could come again only
  * if the new clock is over a day behind and the number is also a day newer than that position.
+ * Those days are found again in the newest position, so a restore into a fresh server keeps them.
  */
 #ifndef COORD_COUNTER_H
 #define COORD_COUNTER_H
+
+#include "datatype/timestamp.h"
 
 extern void	 counter_init(void);
 extern int64 counter_next(void);
@@ -22,7 +25,7 @@ extern int64 counter_step(void);
 /* Makes every later number greater than floor. */
 extern void counter_raise(int64 floor);
 
-/* For start-up: goes on from the newest stored number, which was drawn on that timeline. */
-extern void counter_resume(int64 newest, int64 timeline);
+/* Goes on from the newest stored number, which was drawn at that time and on that timeline. */
+extern void counter_resume(int64 newest, TimestampTz drawn_at, int64 timeline);
 
 #endif

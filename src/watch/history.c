@@ -48,13 +48,13 @@ history_begin(void)
 void
 history_load(void)
 {
-	LogRow	newest = {.position = 0, .bytes_logged = 0};
+	LogRow	newest = {.position = 0, .logged_at = GetCurrentTimestamp(), .bytes_logged = 0};
 	History history = read_history(NULL);
 	int64	last;
 
 	changelog_newest(NULL, &newest);
 	last = Max(newest.position, history.log_start);
-	counter_resume(last, history.timeline);
+	counter_resume(last, newest.logged_at, history.timeline);
 
 	SpinLockAcquire(&my_database->mutex);
 	my_database->last_committed = my_database->last_drawn = last;

@@ -120,19 +120,23 @@ def test_a_restore_row_by_row_is_not_raced_for_the_root(db, conn, target):
     assert_tree_is_sound(conn)
 
 
-def test_numbers_can_be_raised_above_those_that_a_promoted_server_gave_after_its_dump(
-        private_db, new_cluster, tmp_path):
+@pytest.mark.parametrize("promoted_first", [True, False])
+def test_numbers_stay_above_those_that_a_promoted_server_gave_after_its_dump(
+        private_db, new_cluster, tmp_path, promoted_first):
+    """A dump that is older than the promotion cannot know of it, and needs the manual's step."""
     take_lock = "SELECT coord.try_lock('/lock', coord.open_session())"
     promoted = new_cluster(standby_of=private_db.cluster)
     promoted.promote()
     original = promoted.database(private_db.name)
-    original.tool("pg_dump", f"--file={tmp_path}/dump")
+    original.connect().run("SELECT coord.create('/written')")
+    (original if promoted_first else private_db).tool("pg_dump", f"--file={tmp_path}/dump")
     lost = original.connect().value(take_lock)
 
     restored = private_db.cluster.create_database("restored", extension=False)
     psql_restore(restored, tmp_path / "dump")
-    restored.connect().run("""SELECT coord_store.note_restored(
-        (extract(epoch FROM now() + interval '24 hours') * 1e6)::bigint)""")
+    if not promoted_first:
+        restored.connect().run("""SELECT coord_store.note_restored(
+            (extract(epoch FROM now() + interval '24 hours') * 1e6)::bigint)""")
     restored.cluster.restart()
     assert restored.connect().value(take_lock) > lost
 
