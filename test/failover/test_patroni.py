@@ -150,8 +150,10 @@ def test_an_asynchronous_failover_stops_those_who_lost_something(patroni, kazoo)
     kept_token = conn.value("SELECT coord.try_lock('/kept', %s)", holder)
     bookmark = conn.value("SELECT coord.bookmark()")
     for standby in (machine.connect() for machine in patroni.machines):
-        wait_until(lambda: standby.value("SHOW coord.lossless_failover") == "off"
-                   and standby.value("SELECT coord.await_bookmark(%s)", bookmark), timeout=PATIENCE)
+        wait_until(lambda: standby.value("SHOW coord.lossless_failover") == "off",
+                   "the new setting", PATIENCE)
+        wait_until(lambda: standby.value("SELECT coord.await_bookmark(%s)", bookmark),
+                   "the bookmark", PATIENCE)
 
     zookeeper_session = kazoo.client_id
     for pid in conn.column("SELECT pid FROM pg_stat_replication"):

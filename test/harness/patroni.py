@@ -111,7 +111,7 @@ class Machine:
             return str(response.read().decode())
 
     def has_role(self, role: str) -> bool:
-        """Whether Patroni's health check of that name passes: primary, sync or replica."""
+        """Whether Patroni's health check of that name passes: primary, sync, replica or health."""
         with suppress(OSError):
             return bool(self.ask(role))
         return False
@@ -176,6 +176,9 @@ class Patroni:
 
         wait_until(streaming, "two standbys", PATIENCE)
         self.find("sync")
+        # A standby streams before Patroni calls it running, and until then misses new settings.
+        wait_until(lambda: all(machine.has_role("health") for machine in self.machines),
+                   "Patroni to see every server running", PATIENCE)
 
     def logs(self) -> str:
         lines = {machine.name: machine.log_file.read_text().splitlines()
