@@ -3,6 +3,7 @@
 import random
 
 import psycopg
+import pytest
 
 from core.support import assert_tree_is_sound, ephemeral, follow, position
 from harness import in_parallel
@@ -127,6 +128,8 @@ def test_random_single_calls_never_deadlock_and_the_log_replays_them(db, conn):
 
 def test_one_transaction_can_make_and_delete_a_node_again_and_again(conn):
     """Each step, and each rollback to a savepoint, must leave exactly one answer to a lookup."""
+    if conn.value("SHOW debug_assertions") == "on":
+        pytest.skip("these savepoints fail an assertion of heap_update, on a plain table too")
     steps = random.Random(7)
     present, saved = False, []
     with conn.transaction():
