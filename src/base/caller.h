@@ -13,7 +13,7 @@ typedef struct Caller
 {
 	Oid				role;		/* InvalidOid for a client that has none */
 	bool			privileged; /* a worker: passes every check, as the extension's owner does */
-	List		   *digests;	/* proven ids of the digest scheme, as C strings */
+	List		   *identities; /* that a client has proven, as C strings of the form scheme:id */
 	const SockAddr *address;	/* for the ip scheme, or NULL */
 
 	/*

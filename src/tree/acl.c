@@ -27,10 +27,12 @@ typedef enum Scheme
 	SCHEME_ROLE,
 	SCHEME_ROLE_NAME,
 	SCHEME_DIGEST,
-	SCHEME_IP
+	SCHEME_IP,
+	SCHEME_SASL,
+	SCHEME_X509
 } Scheme;
 
-static const char *const scheme_names[] = {"world", "role", "role", "digest", "ip"};
+static const char *const scheme_names[] = {"world", "role", "role", "digest", "ip", "sasl", "x509"};
 
 typedef struct Stored
 {
@@ -142,6 +144,13 @@ is_digest(const char *id)
 	return colon != NULL && colon[1] != '\0' && strchr(colon + 1, ':') == NULL;
 }
 
+/* Catches a bare name in place of CN=name. A certificate's subject may be empty. */
+static bool
+is_subject(const char *id)
+{
+	return id[0] == '\0' || strchr(id + 1, '=') != NULL;
+}
+
 static CoordResult
 resolve(const NodeAclEntry *entry, bool restoring, Stored *stored)
 {
@@ -157,10 +166,14 @@ resolve(const NodeAclEntry *entry, bool restoring, Stored *stored)
 		stored->scheme = SCHEME_DIGEST;
 	else if (strcmp(entry->scheme, "ip") == 0 && parse_network(entry->id, &network))
 		stored->scheme = SCHEME_IP;
+	else if (strcmp(entry->scheme, "sasl") == 0)
+		stored->scheme = SCHEME_SASL;
+	else if (strcmp(entry->scheme, "x509") == 0 && is_subject(entry->id))
+		stored->scheme = SCHEME_X509;
 	else if (strcmp(entry->scheme, "role") != 0)
 		return fail(RESULT_BAD_ACL,
-					"\"%s:%s\" is not an id of the scheme world, role, digest or ip", entry->scheme,
-					entry->id);
+					"\"%s:%s\" is not an id of the scheme world, role, digest, ip, sasl or x509",
+					entry->scheme, entry->id);
 	else if (strlen(entry->id) < NAMEDATALEN && OidIsValid(get_role_oid(entry->id, true)))
 		*stored = (Stored){SCHEME_ROLE, stored->permissions, get_role_oid(entry->id, false), ""};
 	else if (restoring)
@@ -244,14 +257,27 @@ has_role(const Caller *caller, Oid role)
 	return OidIsValid(caller->role) && OidIsValid(role) && has_privs_of_role(caller->role, role);
 }
 
-static bool
-has_digest(const Caller *caller, const char *id)
+const char *
+acl_id_in_scheme(const char *identity, const char *scheme)
+{
+	size_t length = strlen(scheme);
+
+	return strncmp(identity, scheme, length) == 0 && identity[length] == ':' ? identity + length + 1
+																			 : NULL;
+}
+
+bool
+acl_has_identity(const Caller *caller, const char *scheme, const char *id)
 {
 	ListCell *cell;
 
-	foreach (cell, caller->digests)
-		if (strcmp(lfirst(cell), id) == 0)
+	foreach (cell, caller->identities)
+	{
+		const char *proven = acl_id_in_scheme(lfirst(cell), scheme);
+
+		if (proven != NULL && strcmp(proven, id) == 0)
 			return true;
+	}
 	return false;
 }
 
@@ -277,7 +303,9 @@ names_caller(const Stored *stored, const Caller *caller)
 		case SCHEME_ROLE_NAME:
 			return has_role(caller, get_role_oid(stored->id, true));
 		case SCHEME_DIGEST:
-			return has_digest(caller, stored->id);
+		case SCHEME_SASL:
+		case SCHEME_X509:
+			return acl_has_identity(caller, scheme_names[stored->scheme], stored->id);
 		case SCHEME_IP:
 			return is_in_network(caller, stored->id);
 	}
@@ -292,5 +320,5 @@ acl_permits(const NodeAcl *acl, const Caller *caller, int permissions)
 	for (size_t offset = 0; next_stored(acl, &offset, &stored);)
 		if ((stored.permissions & permissions) && names_caller(&stored, caller))
 			return true;
-	return store_is_owner(caller);
+	return acl_has_identity(caller, "super", "") || store_is_owner(caller);
 }

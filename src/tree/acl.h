@@ -22,11 +22,14 @@
 
 #define NODE_ACL_MAX_ENTRIES 1000
 
+/* Among a caller's identities, this one passes every ACL. No entry can name it. */
+#define IDENTITY_SUPER "super:"
+
 typedef struct varlena NodeAcl;
 
 typedef struct NodeAclEntry
 {
-	const char *scheme; /* world, role, digest or ip */
+	const char *scheme; /* world, role, digest, ip, sasl or x509 */
 	const char *id;
 	int			permissions;
 } NodeAclEntry;
@@ -46,7 +49,12 @@ extern CoordResult acl_restore(List *entries, NodeAcl **acl);
 /* A list of NodeAclEntry. Without "secrets", a digest's hash reads "x". */
 extern List *acl_entries(const NodeAcl *acl, bool secrets);
 
-/* Whether the caller has any of the permissions. The extension's owner has all. */
+/* The id, if the identity is of that scheme, or else NULL. */
+extern const char *acl_id_in_scheme(const char *identity, const char *scheme);
+
+extern bool acl_has_identity(const Caller *caller, const char *scheme, const char *id);
+
+/* Whether the caller has any of the permissions. The owner and super users have all. */
 extern bool acl_permits(const NodeAcl *acl, const Caller *caller, int permissions);
 
 /* Between an entry and its text, such as role:app:cdrwa. */

@@ -125,10 +125,10 @@ add_run(Connection *connection)
 					 .address = connection->address};
 	ListCell *digest;
 
-	foreach (digest, connection->caller.digests)
+	foreach (digest, connection->caller.identities)
 		run.digests_length += strlen(lfirst(digest)) + 1;
 	appendBinaryStringInfo(&message, (char *) &run, sizeof(run));
-	foreach (digest, connection->caller.digests)
+	foreach (digest, connection->caller.identities)
 		appendBinaryStringInfo(&message, lfirst(digest), (int) strlen(lfirst(digest)) + 1);
 	appendBinaryStringInfo(&message, frames.start, (int) frames.length);
 

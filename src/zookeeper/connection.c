@@ -131,7 +131,7 @@ connection_free(Connection *connection)
 		pfree(connection->input.data);
 	if (connection->output.data)
 		pfree(connection->output.data);
-	list_free_deep(connection->caller.digests);
+	list_free_deep(connection->caller.identities);
 	pfree(connection);
 }
 

@@ -171,7 +171,7 @@ digest_of(Bytes credentials)
 	pg_cryptohash_free(context);
 	if (pg_b64_encode((void *) hash, sizeof(hash), encoded, sizeof(encoded)) < 0)
 		elog(ERROR, "could not encode a digest");
-	return psprintf("%s:%s", name, encoded);
+	return psprintf("digest:%s:%s", name, encoded);
 }
 
 static bool
@@ -193,15 +193,15 @@ greeting_authenticate(Connection *connection, const Request *request)
 	digest = bytes_equal(request->scheme, "digest") ? digest_of(request->data) : NULL;
 	if (digest == NULL)
 		return ZK_AUTH_FAILED;
-	foreach (known, caller->digests)
+	foreach (known, caller->identities)
 		if (strcmp(lfirst(known), digest) == 0)
 			return ZK_OK;
-	if (list_length(caller->digests) == MAX_DIGESTS)
+	if (list_length(caller->identities) == MAX_DIGESTS)
 		return ZK_AUTH_FAILED;
 
 	outer = MemoryContextSwitchTo(connection_context);
-	caller->digests = lappend(caller->digests, pstrdup(digest));
-	connection->kept_bytes += GetMemoryChunkSpace(llast(caller->digests));
+	caller->identities = lappend(caller->identities, pstrdup(digest));
+	connection->kept_bytes += GetMemoryChunkSpace(llast(caller->identities));
 	MemoryContextSwitchTo(outer);
 	return ZK_OK;
 }
@@ -211,12 +211,12 @@ greeting_identities(const Connection *connection, StringInfo out)
 {
 	ListCell *cell;
 
-	pq_sendint32(out, 1 + list_length(connection->caller.digests));
+	pq_sendint32(out, 1 + list_length(connection->caller.identities));
 	encode_string(out, "ip");
 	encode_string(out, translate_host(&connection->address));
-	foreach (cell, connection->caller.digests)
+	foreach (cell, connection->caller.identities)
 	{
-		const char *digest = lfirst(cell);
+		const char *digest = acl_id_in_scheme(lfirst(cell), "digest");
 
 		encode_string(out, "digest");
 		encode_bytes(out, (Bytes){digest, strcspn(digest, ":")});

@@ -45,6 +45,23 @@ add_entry(List *entries, const char *scheme, const char *id, int32 permissions)
 	return lappend(entries, entry);
 }
 
+static List *
+add_identities(List *entries, const Caller *caller, int32 permissions)
+{
+	ListCell *cell;
+
+	foreach (cell, caller->identities)
+	{
+		const char *identity = lfirst(cell);
+		size_t		colon = strcspn(identity, ":");
+
+		if (strcmp(identity, IDENTITY_SUPER) != 0)
+			entries =
+				add_entry(entries, pnstrdup(identity, colon), identity + colon + 1, permissions);
+	}
+	return entries;
+}
+
 Status
 translate_acl(const Caller *caller, Items items, NodeAcl **acl)
 {
@@ -55,17 +72,15 @@ translate_acl(const Caller *caller, Items items, NodeAcl **acl)
 	{
 		const char *scheme = translate_text(item.scheme);
 		const char *id = translate_text(item.id);
-		ListCell   *digest;
 
 		if (scheme == NULL || id == NULL || list_length(entries) > NODE_ACL_MAX_ENTRIES)
 			return ZK_INVALID_ACL;
 		if (strcmp(scheme, "auth") != 0)
 			entries = add_entry(entries, scheme, id, item.permissions);
-		else if (caller->digests == NIL)
+		else if (caller->identities == NIL)
 			return ZK_INVALID_ACL;
 		else
-			foreach (digest, caller->digests)
-				entries = add_entry(entries, "digest", lfirst(digest), item.permissions);
+			entries = add_identities(entries, caller, item.permissions);
 	}
 	return acl_build(entries, acl) == RESULT_OK ? ZK_OK : ZK_INVALID_ACL;
 }

@@ -104,7 +104,7 @@ answer_run(const Run *run, Bytes digests, Bytes frames)
 	{
 		Bytes digest = message_take(&digests, strlen(digests.start) + 1);
 
-		caller.digests = lappend(caller.digests, unconstify(char *, digest.start));
+		caller.identities = lappend(caller.identities, unconstify(char *, digest.start));
 	}
 	if (run->session == 0)
 	{
