@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 from statistics import median
-from typing import Callable, Optional
+from typing import Callable, Optional, TypeVar
 
 from harness import Cluster
 from harness.cluster import Settings
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -58,20 +60,26 @@ class Bench:
         return Cluster({"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB",
                         "max_connections": max(self.clients) + 100, **(settings or {})})
 
+    def in_turns(self, ours: Callable[[], T], baseline: Callable[[], T]) -> tuple[list[T], list[T]]:
+        """Measures both sides in turn, swapping who goes first, so that drift hits them alike."""
+        our_results: list[T] = []
+        baseline_results: list[T] = []
+        turns = [(baseline, baseline_results), (ours, our_results)]
+        for _ in range(self.rounds):
+            for side, results in turns:
+                results.append(side())
+            turns.reverse()
+        return our_results, baseline_results
+
     def compare(self, name: str, unit: str, ours: Callable[[], float], baseline_name: str,
                 baseline: Callable[[], float], target: Optional[Target] = None) -> None:
-        """Measures both sides in turn, swapping who goes first, so that drift hits them alike."""
-        if not self.wants(name):
-            return
-        our_figures: list[float] = []
-        baseline_figures: list[float] = []
-        turns = [(baseline, baseline_figures), (ours, our_figures)]
-        for _ in range(self.rounds):
-            for side, figures in turns:
-                figures.append(side())
-            turns.reverse()
-        self.report(name, unit, median(our_figures), target, baseline_name,
-                    median(baseline_figures))
+        if self.wants(name):
+            our_figures, baseline_figures = self.in_turns(ours, baseline)
+            self.report_medians(name, unit, our_figures, baseline_name, baseline_figures, target)
+
+    def report_medians(self, name: str, unit: str, ours: list[float], baseline_name: str,
+                       baseline: list[float], target: Optional[Target] = None) -> None:
+        self.report(name, unit, median(ours), target, baseline_name, median(baseline))
 
     def report(self, name: str, unit: str, ours: float, target: Optional[Target] = None,
                baseline_name: str = "", baseline: float = 0) -> None:

@@ -8,6 +8,7 @@ from harness import BUILD, ROOT, Connection, Database, ZooKeeper, pg_config
 from harness.process import run
 
 from .frame import Bench, ratio_at_least, ratio_at_most
+from .generator import Nodes, Shape, generate, make
 from .pgbench import pgbench
 
 # An ordinary role, because the owner skips the checks of permissions.
@@ -26,6 +27,7 @@ SELECT coord.commit_offsets('readers', 'log', :partitions, array_fill(:next::big
 
 # Connections, requests in flight on each, and nodes written by a request.
 ZOOKEEPER_WAYS = {"set": [(MEMBERS, BATCH, 1)], "multi": [(MEMBERS, 1, BATCH), (MEMBERS, 4, BATCH)]}
+OFFSET_NODES = Nodes("/offsets", MEMBERS * BATCH, value_bytes=8)
 
 
 @cache
@@ -55,9 +57,9 @@ def form_group(conn: Connection, group: str, topic: str, sessions: list[int]) ->
 
 
 def zookeeper_rate(zookeeper: ZooKeeper, load: str, seconds: int) -> float:
-    return max(nodes * float(run([program("zookeeper_load"), zookeeper.port, load, connections,
-                                  in_flight, seconds, MEMBERS * BATCH]))
-               for connections, in_flight, nodes in ZOOKEEPER_WAYS[load])
+    return max(batch * generate(zookeeper.port, load, OFFSET_NODES, Shape(connections, in_flight),
+                                seconds, batch=batch).rate
+               for connections, in_flight, batch in ZOOKEEPER_WAYS[load])
 
 
 def measure_commits(bench: Bench, db: Database) -> None:
@@ -78,6 +80,7 @@ def measure_commits(bench: Bench, db: Database) -> None:
         return BATCH * pgbench(db, COMMIT, MEMBERS, bench.seconds, USER, session=0, next=start)
 
     with ZooKeeper() as zookeeper:
+        make(zookeeper.port, OFFSET_NODES)
         for load, row in rows.items():
             if bench.wants(row):
                 zookeeper_rate(zookeeper, load, 3)  # Lets Java compile it.
