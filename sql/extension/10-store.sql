@@ -109,6 +109,7 @@ CREATE TABLE coord_store.log (
     position     bigint      PRIMARY KEY,
     logged_at    timestamptz NOT NULL,
     bytes_logged bigint      NOT NULL,
+    horizon      bigint      NOT NULL,
     records      bytea       NOT NULL
 ) USING heap WITH (toast_tuple_target = 8160);
 ALTER TABLE coord_store.log ALTER records SET STORAGE external;

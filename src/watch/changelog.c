@@ -19,7 +19,7 @@
 #define TRANSACTION_MAX_MB 500
 
 /* What a row takes in the table and its index, besides its records. */
-#define ROW_OVERHEAD_BYTES 72
+#define ROW_OVERHEAD_BYTES 80
 
 /* The log is trimmed each time it has grown by this part of coord.change_log_size. */
 #define TRIM_STEPS 16
@@ -36,7 +36,8 @@ typedef struct InFlight
 } InFlight;
 
 static const size_t log_columns[] = {offsetof(LogRow, position), offsetof(LogRow, logged_at),
-									 offsetof(LogRow, bytes_logged), offsetof(LogRow, records)};
+									 offsetof(LogRow, bytes_logged), offsetof(LogRow, horizon),
+									 offsetof(LogRow, records)};
 
 const StoreTable log_table = STORE_TABLE("log", log_columns);
 
@@ -70,6 +71,13 @@ changelog_init(void)
 	shared_register(&area);
 }
 
+/* With the mutex held, and something in flight. */
+static int64
+below_flights(void)
+{
+	return dlist_head_element(InFlight, node, &my_database->in_flight)->position - 1;
+}
+
 static void
 take_off(LogRow *row, int64 size)
 {
@@ -80,6 +88,7 @@ take_off(LogRow *row, int64 size)
 	SpinLockAcquire(&my_database->mutex);
 	row->position = flight->position = my_database->last_drawn = counter_step();
 	row->bytes_logged = my_database->bytes_logged += size;
+	row->horizon = dlist_is_empty(&my_database->in_flight) ? row->position : below_flights();
 	dlist_push_tail(&my_database->in_flight, &flight->node);
 	SpinLockRelease(&my_database->mutex);
 }
@@ -223,8 +232,7 @@ changelog_horizon(void)
 	SpinLockAcquire(&my_database->mutex);
 	horizon = my_database->last_committed;
 	if (!dlist_is_empty(&my_database->in_flight))
-		horizon =
-			Min(horizon, dlist_head_element(InFlight, node, &my_database->in_flight)->position - 1);
+		horizon = Min(horizon, below_flights());
 	SpinLockRelease(&my_database->mutex);
 	return horizon;
 }

@@ -65,6 +65,7 @@ typedef struct LogRow
 	int64		position;
 	TimestampTz logged_at;
 	int64		bytes_logged; /* ever, up to and including this row */
+	int64		horizon;	  /* whoever sees this row sees all that will ever exist up to there */
 	bytea	   *records;
 } LogRow;
 

@@ -69,6 +69,19 @@ history_load(void)
 		my_database->dispatched = last;
 }
 
+void
+history_follow_replay(Snapshot snapshot)
+{
+	LogRow newest = {.position = 0, .horizon = 0};
+	int64  start = history_start(snapshot);
+
+	changelog_newest(snapshot, &newest);
+	SpinLockAcquire(&my_database->mutex);
+	my_database->last_drawn = Max(newest.position, start);
+	my_database->last_committed = Max(newest.horizon, start);
+	SpinLockRelease(&my_database->mutex);
+}
+
 int64
 history_start(Snapshot snapshot)
 {

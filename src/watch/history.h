@@ -11,6 +11,9 @@ extern void history_begin(void);
 /* For attach_database: sets the counter and the horizon by what is stored. */
 extern void history_load(void);
 
+/* On a standby, where nothing is known to be in flight: sets the horizon by what has arrived. */
+extern void history_follow_replay(Snapshot snapshot);
+
 /* The lowest position that a reader can go on from. */
 extern int64 history_start(Snapshot snapshot);
 
