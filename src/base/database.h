@@ -62,7 +62,7 @@ typedef struct Database
 	int64	   last_awaited;   /* the highest committed position that someone may be waiting for */
 } Database;
 
-/* This process's database; NULL before attach_database and on a standby. */
+/* This process's database; NULL before attach_database, and in a standby's backends. */
 extern Database *my_database;
 
 extern void database_init(void);

@@ -282,6 +282,7 @@ decode_handshake(Bytes body, Handshake *handshake)
 	handshake->session = read_long(&reader);
 	handshake->password = read_string(&reader);
 	handshake->knows_read_only = reader.rest.length > 0;
+	handshake->read_only = handshake->knows_read_only && reader.rest.start[0] != 0;
 	return !reader.failed;
 }
 

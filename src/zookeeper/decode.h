@@ -34,6 +34,7 @@ typedef struct Handshake
 	int64_t session; /* 0 asks for a new one */
 	Bytes	password;
 	bool	knows_read_only; /* it ends with the optional byte */
+	bool	read_only;		 /* that byte: a standby will do, or in the answer, this is one */
 } Handshake;
 
 /* A request, or one operation of a multi. Fields that its opcode lacks are zero. */

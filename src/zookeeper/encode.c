@@ -89,7 +89,7 @@ encode_welcome(StringInfo out, const Handshake *granted)
 	pq_sendint64(out, granted->session);
 	encode_bytes(out, granted->password);
 	if (granted->knows_read_only)
-		pq_sendbyte(out, false);
+		pq_sendbyte(out, granted->read_only);
 	encode_end_frame(out, frame);
 }
 

@@ -9,6 +9,7 @@
 #include "watch/history.h"
 #include "zookeeper/batch.h"
 #include "zookeeper/feed.h"
+#include "zookeeper/standby.h"
 #include "zookeeper/watches.h"
 
 typedef struct Positions
@@ -139,6 +140,8 @@ feed_open(void)
 	horizon = changelog_horizon();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	visible = GetActiveSnapshot();
+	if (on_standby)
+		horizon = standby_horizon(visible);
 	withheld = !replication_is_confirmed();
 	if (withheld || batch_is_unreported_in(visible))
 		return NULL;

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/greeting.h"
+#include "zookeeper/standby.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
 
@@ -41,6 +42,7 @@ answer_handshake(Connection *connection, const Grant *grant, int32 timeout_ms)
 
 	decode_handshake(connection_request(connection), &granted);
 	granted.timeout_ms = timeout_ms;
+	granted.read_only = on_standby;
 	granted.session = grant->session;
 	granted.password = (Bytes){grant->password, PASSWORD_BYTES};
 	encode_welcome(connection_output(connection), &granted);
@@ -71,6 +73,12 @@ greeting_forget(Connection *connection)
 		hash_search(attachments(), &connection->session, HASH_REMOVE, NULL);
 }
 
+long
+greeting_count_sessions(void)
+{
+	return hash_get_num_entries(attachments());
+}
+
 /* Such a client has seen a state that we do not have, so it had better try another server. */
 static bool
 refuse_if_ahead(Connection *connection, const Handshake *handshake)
@@ -82,12 +90,22 @@ refuse_if_ahead(Connection *connection, const Handshake *handshake)
 }
 
 void
+greeting_agree_on_terms(Connection *connection, const Handshake *handshake)
+{
+	connection->timeout_ms = Min(Max(handshake->timeout_ms, setting_zookeeper_min_timeout_ms),
+								 setting_zookeeper_max_timeout_ms);
+
+	/* A client that comes from a standby brings its watches into a new session. */
+	connection->zxid = handshake->last_zxid;
+	connection->resuming = handshake->last_zxid > 0;
+}
+
+void
 greeting_ask_for_session(Connection *connection, const Handshake *handshake)
 {
 	if (refuse_if_ahead(connection, handshake))
 		return;
-	connection->timeout_ms = Min(Max(handshake->timeout_ms, setting_zookeeper_min_timeout_ms),
-								 setting_zookeeper_max_timeout_ms);
+	greeting_agree_on_terms(connection, handshake);
 	connection_set_turn(connection, TURN_QUEUED);
 }
 
@@ -145,7 +163,7 @@ greeting_renew(Connection *connection)
 	connection->heard_at = clock_now();
 
 	/* The session may be over because the running batch has closed it, and then a reply is due. */
-	if (session_renew(&connection->caller, connection->session) != RESULT_OK &&
+	if (!on_standby && session_renew(&connection->caller, connection->session) != RESULT_OK &&
 		connection->turn != TURN_WRITER)
 		connection_close(connection, NULL);
 }

@@ -15,6 +15,12 @@
 extern void greeting_resume(Connection *connection, const Handshake *handshake);
 extern void greeting_ask_for_session(Connection *connection, const Handshake *handshake);
 
+/* Takes from the handshake what a new session needs. */
+extern void greeting_agree_on_terms(Connection *connection, const Handshake *handshake);
+
+/* Of those that have a connection. */
+extern long greeting_count_sessions(void);
+
 /* Answers the handshake. */
 extern void greeting_welcome(Connection *connection, const Grant *grant);
 

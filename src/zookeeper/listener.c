@@ -19,6 +19,7 @@
 #include "zookeeper/reply.h"
 #include "zookeeper/report.h"
 #include "zookeeper/serve.h"
+#include "zookeeper/standby.h"
 #include "zookeeper/startup.h"
 #include "zookeeper/watches.h"
 #include "zookeeper/zookeeper.h"
@@ -32,7 +33,7 @@
 
 #define TICKS_PER_SECOND (1000 / DEADLINE_TICK_MS)
 
-PGDLLEXPORT void coord_listener_main(Datum unused);
+PGDLLEXPORT void coord_listener_main(Datum standby);
 
 static MemoryContext round_context;
 
@@ -76,7 +77,8 @@ look_after(Connection *connection, Moment now)
 		(waits_for_us || connection->took_output_at > connection->heard_at))
 		greeting_renew(connection);
 	else if (silent_ms > connection->timeout_ms &&
-			 session_check_alive(&connection->caller, connection->session) != RESULT_OK)
+			 (on_standby ||
+			  session_check_alive(&connection->caller, connection->session) != RESULT_OK))
 		connection_close(connection, NULL);
 
 	if (waits_for_us && connection->stuck && !connection_output_is_full(connection))
@@ -91,7 +93,8 @@ tick(void)
 	Moment	   now = clock_now();
 	dlist_iter iter;
 
-	deadline_attend();
+	if (!on_standby)
+		deadline_attend();
 	acceptor_resume();
 	dlist_foreach (iter, &all_connections)
 		look_after(dlist_container(Connection, all_link, iter.cur), now);
@@ -110,7 +113,10 @@ serve_round(bool ticking, bool latched)
 
 	while ((connection = connection_first(TURN_SNAPSHOT)) != NULL)
 		connection_set_turn(connection, TURN_READY);
-	feed_deliver(latched);
+	if (on_standby)
+		standby_deliver();
+	else
+		feed_deliver(latched);
 	if (ticking)
 		tick();
 	serve_ready();
@@ -179,11 +185,13 @@ run_round(void)
 	batch_submit();
 	connection_settle_all();
 	free_dead_connections();
-	if (latched)
+	if (latched && !on_standby)
 		report_if_asked();
 	if (ticking)
 		pgstat_report_stat(false); /* which wants no transaction, and paces itself */
 	next_retry = connection_unpark_due();
+	if (on_standby)
+		next_retry = standby_next_poll(); /* nothing is parked there */
 	MemoryContextReset(round_context);
 }
 
@@ -194,9 +202,10 @@ sign_off(int code, Datum unused)
 }
 
 void
-coord_listener_main(Datum unused)
+coord_listener_main(Datum standby)
 {
 	process_start();
+	standby_take_role(DatumGetBool(standby));
 	poller_start();
 	connection_context =
 		AllocSetContextCreate(TopMemoryContext, "ZooKeeper clients", ALLOCSET_DEFAULT_SIZES);
@@ -208,8 +217,11 @@ coord_listener_main(Datum unused)
 	pgstat_report_activity(STATE_IDLE, "serving ZooKeeper clients");
 	watches_start();
 	feed_start();
-	on_shmem_exit(sign_off, 0);
-	wire_shared->listener = MyLatch;
+	if (!on_standby)
+	{
+		on_shmem_exit(sign_off, 0);
+		wire_shared->listener = MyLatch;
+	}
 	for (;;)
 		run_round();
 }

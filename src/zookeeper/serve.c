@@ -10,6 +10,7 @@
 #include "zookeeper/reads.h"
 #include "zookeeper/reply.h"
 #include "zookeeper/serve.h"
+#include "zookeeper/standby.h"
 #include "zookeeper/watches.h"
 #include "zookeeper/words.h"
 #include "zookeeper/writes.h"
@@ -46,6 +47,16 @@ prepare_to_greet(Connection *connection)
 	return connection->turn == TURN_READY;
 }
 
+/* A client that is hung up on tries its next host. */
+static void
+serve_on_standby(Connection *connection, const Handshake *handshake)
+{
+	if (!standby_admits(handshake))
+		connection_close(connection, NULL);
+	else if (prepare_to_read(connection))
+		standby_greet(connection, handshake);
+}
+
 static void
 serve_greeting(Connection *connection)
 {
@@ -64,6 +75,8 @@ serve_greeting(Connection *connection)
 	else if (decode_frame(frames, HANDSHAKE_MAX_BYTES, &body) != FRAME_COMPLETE ||
 			 !decode_handshake(body, &handshake))
 		connection_close(connection, "it sent neither a handshake nor a known four-letter word");
+	else if (on_standby)
+		serve_on_standby(connection, &handshake);
 	else if (handshake.session == 0)
 		greeting_ask_for_session(connection, &handshake);
 	else if (prepare_to_greet(connection))
@@ -128,6 +141,8 @@ serve_request(Connection *connection)
 		reply_to_ping(connection);
 	else if (awaits_predecessor(connection))
 		connection_park(connection);
+	else if (has_header && standby_intercepts(request.opcode))
+		standby_answer(connection);
 	else if (has_header && writes_include(request.opcode))
 		connection_set_turn(connection, TURN_QUEUED);
 	else if (!decode_request(body, &request))

@@ -12,6 +12,7 @@
 #include "worker/process.h"
 #include "zookeeper/acceptor.h"
 #include "zookeeper/batch.h"
+#include "zookeeper/standby.h"
 #include "zookeeper/startup.h"
 #include "zookeeper/zookeeper.h"
 
@@ -20,6 +21,7 @@
 void
 startup_yield_if_wanted(void)
 {
+	standby_exit_if_promoted();
 	if (OidIsValid(MyDatabaseId) && process_database_commands_running() &&
 		process_database_is_wanted(MyDatabaseId))
 		proc_exit(1); /* 0 would ask not to be restarted */
@@ -114,7 +116,7 @@ find_extension(void)
 	if (GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII)
 		return psprintf("database \"%s\" has encoding %s, not UTF8", setting_zookeeper_database,
 						GetDatabaseEncodingName());
-	if (!in_transaction(extension_exists))
+	if (!in_transaction(on_standby ? standby_attach : extension_exists))
 		return psprintf("run CREATE EXTENSION pg_coord in database \"%s\"",
 						setting_zookeeper_database);
 	if (my_database->recovering)
@@ -127,7 +129,7 @@ find_extension(void)
 static const char *
 open_door(void)
 {
-	const char *obstacle = batch_start_writer()
+	const char *obstacle = on_standby || batch_start_writer()
 							   ? acceptor_open()
 							   : "no worker slot is free; raise max_worker_processes";
 
@@ -143,6 +145,6 @@ startup_run(void)
 	connect_to_database();
 	persist(find_extension);
 	persist(open_door);
-	ereport(LOG,
-			errmsg("pg_coord is serving ZooKeeper clients on port %d", setting_zookeeper_port));
+	ereport(LOG, errmsg("pg_coord is serving %sZooKeeper clients on port %d",
+						on_standby ? "read-only " : "", setting_zookeeper_port));
 }

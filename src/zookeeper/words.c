@@ -8,6 +8,7 @@
 #include "zookeeper/acceptor.h"
 #include "zookeeper/feed.h"
 #include "zookeeper/reserved.h"
+#include "zookeeper/standby.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/watches.h"
 #include "zookeeper/words.h"
@@ -87,7 +88,7 @@ answer_ruok(const Caller *caller, StringInfo out)
 static void
 answer_isro(const Caller *caller, StringInfo out)
 {
-	appendStringInfoString(out, "rw");
+	appendStringInfoString(out, on_standby ? "ro" : "rw");
 }
 
 static void
@@ -123,6 +124,20 @@ answer_cons(const Caller *caller, StringInfo out)
 	list_connections(out, true);
 }
 
+static const char *
+mode(void)
+{
+	return on_standby ? "read-only" : "standalone";
+}
+
+static void
+introduce(StringInfo out)
+{
+	appendStringInfoString(out, "Zookeeper version: " VERSION_LINE "\n");
+	if (on_standby)
+		appendStringInfoString(out, "READ-ONLY mode; serving only read-only clients\n");
+}
+
 static void
 summarize(const Caller *caller, StringInfo out)
 {
@@ -134,25 +149,26 @@ summarize(const Caller *caller, StringInfo out)
 		"Connections: %d\n"
 		"Outstanding: %lld\n"
 		"Zxid: 0x%llx\n"
-		"Mode: standalone\n"
+		"Mode: %s\n"
 		"Node count: %lld\n",
 		(int) (all_traffic.min_latency / 1000), mean_latency_ms(&all_traffic),
 		(int) (all_traffic.max_latency / 1000), (unsigned long long) all_traffic.received,
 		(unsigned long long) all_traffic.sent, open_connections, (long long) outstanding_requests(),
-		(unsigned long long) feed_horizon(), (long long) take_census(caller).nodes);
+		(unsigned long long) feed_horizon(), mode(), (long long) take_census(caller).nodes);
 }
 
 static void
 answer_srvr(const Caller *caller, StringInfo out)
 {
-	appendStringInfoString(out, "Zookeeper version: " VERSION_LINE "\n");
+	introduce(out);
 	summarize(caller, out);
 }
 
 static void
 answer_stat(const Caller *caller, StringInfo out)
 {
-	appendStringInfoString(out, "Zookeeper version: " VERSION_LINE "\nClients:\n");
+	introduce(out);
+	appendStringInfoString(out, "Clients:\n");
 	list_connections(out, false);
 	summarize(caller, out);
 }
@@ -168,8 +184,8 @@ answer_mntr(const Caller *caller, StringInfo out)
 {
 	Census census = take_census(caller);
 
-	appendStringInfo(out, "zk_version\t%s\nzk_server_state\tstandalone\nzk_avg_latency\t%.4f\n",
-					 VERSION_LINE, mean_latency_ms(&all_traffic));
+	appendStringInfo(out, "zk_version\t%s\nzk_server_state\t%s\nzk_avg_latency\t%.4f\n",
+					 VERSION_LINE, mode(), mean_latency_ms(&all_traffic));
 	metric(out, "min_latency", all_traffic.min_latency / 1000);
 	metric(out, "max_latency", all_traffic.max_latency / 1000);
 	metric(out, "packets_received", all_traffic.received);

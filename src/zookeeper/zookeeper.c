@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "worker/process.h"
+#include "zookeeper/standby.h"
 #include "zookeeper/zookeeper.h"
 
 WireShared *wire_shared;
@@ -18,6 +19,8 @@ char *setting_zookeeper_database;
 int	  setting_zookeeper_min_timeout_ms;
 int	  setting_zookeeper_max_timeout_ms;
 int	  setting_zookeeper_client_memory_kb;
+
+static bool setting_read_only_mode;
 
 static Size
 wire_shared_size(void)
@@ -50,6 +53,9 @@ define_settings(void)
 	DefineCustomStringVariable(
 		"coord.zookeeper_database", "Database whose tree ZooKeeper clients see.", NULL,
 		&setting_zookeeper_database, "postgres", PGC_POSTMASTER, GUC_IS_NAME, NULL, NULL, NULL);
+	DefineCustomBoolVariable("coord.zookeeper_read_only_mode",
+							 "Serves read-only ZooKeeper clients on a standby.", NULL,
+							 &setting_read_only_mode, true, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("coord.zookeeper_min_session_timeout",
 							"Shortest session timeout that a ZooKeeper client is given.", NULL,
 							&setting_zookeeper_min_timeout_ms, 4000, SESSION_MIN_TIMEOUT_MS,
@@ -65,15 +71,28 @@ define_settings(void)
 							MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 }
 
+static void
+register_listener(const char *type, bool standby)
+{
+	BackgroundWorker listener = process_describe(type, "coord_listener_main");
+
+	listener.bgw_main_arg = BoolGetDatum(standby);
+	listener.bgw_restart_time = 1;
+	if (standby)
+		listener.bgw_start_time = BgWorkerStart_ConsistentState; /* never without hot_standby */
+	RegisterBackgroundWorker(&listener);
+}
+
 void
 zookeeper_init(void)
 {
 	static const SharedArea area = {"pg_coord zookeeper", wire_shared_size, wire_shared_attach};
-	BackgroundWorker		listener = process_describe("pg_coord listener", "coord_listener_main");
 
 	define_settings();
 	shared_register(&area);
-	listener.bgw_restart_time = 1;
-	if (setting_zookeeper_port != 0 && !IsBinaryUpgrade)
-		RegisterBackgroundWorker(&listener);
+	if (setting_zookeeper_port == 0 || IsBinaryUpgrade)
+		return;
+	register_listener("pg_coord listener", false);
+	if (setting_read_only_mode && standby_is_expected())
+		register_listener("pg_coord standby listener", true);
 }

@@ -12,6 +12,7 @@
  *	 serve.c		a connection's turn		batch.c		the listener's side of a batch
  *	 greeting.c		sessions, identities	feed.c		snapshots, following the change log
  *	 reads.c		one request				watches.c	armed watches; catchup.c after a reconnect
+ *	 standby.c		read-only mode
  *
  * Invariants:
  * - A connection's requests take effect and are answered in order. Only a ping may overtake.
@@ -34,10 +35,11 @@
 typedef struct WireShared
 {
 	/* Single words, written by one process at a time and read without a lock. */
-	bool   connecting; /* still set at a listener's start if the last one could not connect */
-	Latch *listener;   /* NULL unless it is serving */
-	Oid	   database;   /* that it serves */
-	pid_t  writer;	   /* 0 while there is none */
+	bool   connecting;		 /* still set at a listener's start if the last one could not connect */
+	Latch *listener;		 /* NULL unless it is serving */
+	Latch *standby_listener; /* NULL unless there is one */
+	Oid	   database;		 /* that it serves */
+	pid_t  writer;			 /* 0 while there is none */
 	TransactionId committing; /* the running batch's transaction, from just before it commits */
 
 	slock_t	   mutex;			 /* guards the rest; see report.c */

@@ -10,7 +10,7 @@ from .client import Client
 from .cluster import Cluster
 from .process import free_port
 from .waiting import wait_until
-from .wire import Wire, ask, handshake
+from .wire import Wire, ask, handshake, mode_at
 
 # In a process of its own, since select() here would choke on so many descriptors.
 IDLE_CLIENTS = """
@@ -48,11 +48,12 @@ class Door:
         self.wait_until_open()
         return self
 
+    def mode(self) -> str:
+        """standalone, or read-only on a standby; empty while it does not serve."""
+        return mode_at(self.port)
+
     def is_open(self) -> bool:
-        try:
-            return "Mode: standalone" in self.ask("srvr")
-        except OSError:
-            return False
+        return self.mode() == "standalone"
 
     def wait_until_open(self) -> None:
         wait_until(self.is_open, "the ZooKeeper port to be served")

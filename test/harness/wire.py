@@ -13,6 +13,7 @@ OPEN: Acl = [(31, "world", "anyone")]
 OK, INCONSISTENT, UNIMPLEMENTED, BAD_ARGUMENTS = 0, -2, -6, -8
 NO_NODE, NO_AUTH, BAD_VERSION, NODE_EXISTS = -101, -102, -103, -110
 INVALID_ACL, AUTH_FAILED, NO_WATCHER, RECONFIG_DISABLED = -114, -115, -121, -123
+NOT_READ_ONLY = -119
 EPHEMERAL, SEQUENTIAL, CONTAINER, TTL = 1, 2, 4, 5
 EVENT_NAMES = {1: "created", 2: "deleted", 3: "changed", 4: "children"}
 
@@ -129,6 +130,14 @@ def ask(port: int, word: str) -> str:
     with dial(port) as connection:
         connection.sendall(word.encode())
         return read_to_end(connection).decode()
+
+
+def mode_at(port: int) -> str:
+    """What srvr gives as the mode; empty if nothing does."""
+    try:
+        return ask(port, "srvr").partition("Mode: ")[2].partition("\n")[0]
+    except OSError:
+        return ""
 
 
 def handshake(timeout_ms: int = 30000, session: int = 0, password: bytes = bytes(16),
