@@ -2,9 +2,9 @@
  * pg_coord_import: copies a tree from a running ZooKeeper into pg_coord.
  *
  * The first pass walks the source and sends its nodes in batches. The second reads them back,
- *checks their bytes against what was sent, and their versions and times against what the source has
- *by then. A node that is the same in both passes was so between them, and so were the names of its
- * children: a copy that passes is the source as it stood at one moment.
+ * checks their bytes against what was sent, and their versions and times against what the source
+ * has by then. A node that is the same in both passes was so between them, and so were the names of
+ * its children: a copy that passes is the source as it stood at one moment.
  *
  * Invariants:
  * - Everything is one transaction, and any failure exits, which rolls it back.
@@ -115,8 +115,9 @@ extern char *path_moved(const char *path, const char *from, const char *to);
 /* From milliseconds since 1970 to a timestamptz. */
 extern int64 timestamp_of(int64 ms);
 
-/* verify.c: returns how many nodes have changed in the source. Exits if the copy itself is wrong.
- */
+/* verify.c */
+
+/* Returns how many nodes have changed in the source. Exits if the copy itself is wrong. */
 extern int64 verify_copy(Tally sent);
 
 /* offsets.c */

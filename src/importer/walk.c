@@ -2,7 +2,8 @@
  * Reading a tree with many requests in flight.
  *
  * The walk goes on with the newest list of children, so that few lists wait at a time. Replies come
- * in the order of their requests: a node's data, then its ACL.
+ * in the order of their requests: a node's data, then its children, then its ACL. The ACL is last
+ * because the library frees it when its callback returns.
  */
 #include "postgres_fe.h"
 
@@ -20,6 +21,7 @@ typedef struct Listing
 typedef struct Fetch
 {
 	SourceNode node;
+	Listing	  *children; /* NULL for none */
 	bool	   skipped;
 } Fetch;
 
@@ -35,6 +37,7 @@ static void
 go_on(Fetch *done)
 {
 	pg_free(done->node.path);
+	pg_free(done->node.data);
 	pg_free(done);
 	in_flight--;
 
@@ -70,8 +73,8 @@ compare_paths(const void *a, const void *b)
 	return strcmp(*(char *const *) a, *(char *const *) b);
 }
 
-static void
-push_listing(const char *parent, const struct String_vector *names)
+static Listing *
+list_children(const char *parent, const struct String_vector *names)
 {
 	Listing *listing = pg_malloc0(offsetof(Listing, paths) + names->count * sizeof(char *));
 	bool	 at_root = strcmp(parent, "/") == 0;
@@ -89,36 +92,47 @@ push_listing(const char *parent, const struct String_vector *names)
 
 	/* In this order the rows' index entries lie side by side. */
 	qsort(listing->paths, listing->count, sizeof(char *), compare_paths);
-	listing->older = newest;
-	newest = listing;
+	return listing;
 }
 
+/* A node's children are asked for only once it has been visited. */
 static void
-on_children(int result, const struct String_vector *names, const void *argument)
+complete(Fetch *fetched)
 {
-	Fetch *fetched = (Fetch *) argument;
+	Listing *children = fetched->children;
 
-	if (!has_gone(result, fetched->node.path))
-		push_listing(fetched->node.path, names);
+	if (!fetched->skipped)
+	{
+		visit_node(&fetched->node);
+		walked.bytes += fetched->node.data_length;
+		source_progress = ++walked.nodes;
+	}
+	if (children != NULL)
+	{
+		while (fetched->skipped && children->count > 0)
+			pg_free(children->paths[--children->count]);
+		children->older = newest;
+		newest = children;
+	}
 	go_on(fetched);
 }
 
 static void
-complete(Fetch *fetched)
+on_children(int result, const struct String_vector *names, const struct Stat *stat,
+			const void *argument)
 {
-	const SourceNode *node = &fetched->node;
+	Fetch *fetched = (Fetch *) argument;
 
+	fetched->skipped = has_gone(result, fetched->node.path);
 	if (!fetched->skipped)
 	{
-		visit_node(node);
-		walked.bytes += node->data_length;
-		source_progress = ++walked.nodes;
+		/* A counter older than the list would give out the name of a listed child again. */
+		fetched->node.stat.cversion = stat->cversion;
+		fetched->node.stat.numChildren = stat->numChildren;
+		fetched->children = list_children(fetched->node.path, names);
 	}
-	pg_free(node->data);
-	if (!fetched->skipped && node->stat.numChildren > 0)
-		source_require(zoo_aget_children(source, node->path, 0, on_children, fetched), node->path);
-	else
-		go_on(fetched);
+	if (!options.acls)
+		complete(fetched);
 }
 
 /* ZooKeeper shows "user:x" to those who lack the permission to administer the node. */
@@ -150,18 +164,49 @@ on_acl(int result, struct ACL_vector *acl, struct Stat *stat, const void *argume
 	complete(fetched);
 }
 
+/* An ephemeral node is skipped even if we may not read it. */
+static void
+on_unreadable(int result, const struct Stat *stat, const void *argument)
+{
+	Fetch *fetched = (Fetch *) argument;
+
+	if (!has_gone(result, fetched->node.path))
+	{
+		if (stat->ephemeralOwner == 0)
+			source_require(ZNOAUTH, fetched->node.path);
+		walked.ephemeral++;
+	}
+	go_on(fetched);
+}
+
+static void
+fetch_the_rest(Fetch *fetched)
+{
+	const char *path = fetched->node.path;
+	bool		has_children = fetched->node.stat.numChildren > 0;
+
+	if (has_children)
+		source_require(zoo_aget_children2(source, path, 0, on_children, fetched), path);
+	if (options.acls)
+		source_require(zoo_aget_acl(source, path, on_acl, fetched), path);
+	else if (!has_children)
+		complete(fetched);
+}
+
 static void
 on_data(int result, const char *data, int length, const struct Stat *stat, const void *argument)
 {
 	Fetch	   *fetched = (Fetch *) argument;
 	SourceNode *node = &fetched->node;
 
-	if (has_gone(result, node->path))
-		fetched->skipped = true;
+	if (result == ZNOAUTH)
+		source_require(zoo_aexists(source, node->path, 0, on_unreadable, fetched), node->path);
+	else if (has_gone(result, node->path))
+		go_on(fetched);
 	else if (stat->ephemeralOwner != 0)
 	{
-		fetched->skipped = true;
 		walked.ephemeral++;
+		go_on(fetched);
 	}
 	else
 	{
@@ -171,9 +216,8 @@ on_data(int result, const char *data, int length, const struct Stat *stat, const
 			node->data = pg_malloc(length);
 		if (length > 0)
 			memcpy(node->data, data, length);
+		fetch_the_rest(fetched);
 	}
-	if (!options.acls)
-		complete(fetched);
 }
 
 static void
@@ -184,8 +228,6 @@ fetch(char *path)
 	fetched->node.path = path;
 	in_flight++;
 	source_require(zoo_aget(source, path, 0, on_data, fetched), path);
-	if (options.acls)
-		source_require(zoo_aget_acl(source, path, on_acl, fetched), path);
 }
 
 static void

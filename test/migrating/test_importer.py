@@ -4,14 +4,15 @@ import itertools
 import os
 import random
 import subprocess
+import threading
 from datetime import datetime, timedelta, timezone
 
 import pytest
 from kazoo.client import KazooClient
 from kazoo.security import make_acl, make_digest_acl
 
-from harness import (Notifications, Process, ZooKeeper, free_port, program, raises_sqlstate,
-                     wait_until)
+from harness import (Notifications, Process, ZooKeeper, free_port, in_background, program,
+                     raises_sqlstate, wait_until)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 LETTERS = {"c": 4, "d": 8, "r": 1, "w": 2, "a": 16}
@@ -258,6 +259,33 @@ def test_changes_can_be_allowed(db, conn, zookeeper, zk, top):
     holder.rollback()
     assert "nodes changed in ZooKeeper meanwhile: 1\n" in importer.output()
     assert conn.value("SELECT coord.get_text(%s)", top) == "top"
+
+
+def test_the_counter_of_a_busy_queue_is_past_its_copied_children(zk, top, run, conn):
+    zk.create(f"{top}/n-", sequence=True)
+    done = threading.Event()
+
+    def produce():
+        while not done.is_set():
+            for pending in [zk.create_async(f"{top}/n-", sequence=True) for _ in range(5)]:
+                pending.get()
+
+    producer = in_background(produce)
+    try:
+        for copy in range(10):
+            run(top, "--allow-changes", f"--into=/{copy}")
+            children = conn.value("SELECT num_children FROM coord.get(%s)", f"/{copy}")
+            assert conn.value("SELECT coord.create(%s, sequential => true)",
+                              f"/{copy}/n-") == f"/{copy}/n-{children:010}"
+    finally:
+        done.set()
+        producer.result()
+
+
+def test_an_ephemeral_node_need_not_be_readable(zk, top, run, conn):
+    zk.create(f"{top}/e", ephemeral=True, acl=[make_digest_acl("eve", "e", all=True)])
+    assert "ephemeral nodes skipped: 1\n" in run(top)
+    assert count_nodes(conn) == 1
 
 
 def test_a_wrong_copy_is_found(zk, top, run, conn):
