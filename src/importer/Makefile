@@ -4,6 +4,9 @@ OBJS = $(patsubst %.c,%.o,$(sort $(wildcard *.c)))
 PG_CPPFLAGS = -I$(libpq_srcdir)
 PG_LIBS = $(libpq_pgport) -lzookeeper_mt -pthread
 
+# Only the server has a use for bitcode, and making it takes clang.
+override with_llvm = no
+
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)

@@ -193,12 +193,27 @@ copy_begin(void)
 	begin_batch();
 }
 
+/* ZooKeeper clients are shown a /zookeeper of the listener's own, which would hide the copy. */
+static void
+require_visible(const SourceNode *node, const char *path)
+{
+	static const char reserved[] = "/zookeeper";
+
+	if (strcspn(path + 1, "/") + 1 != strlen(reserved) ||
+		strncmp(path, reserved, strlen(reserved)) != 0)
+		return;
+	pg_log_error("node \"%s\" would arrive in %s, which is reserved", node->path, reserved);
+	pg_log_error_hint("Choose another place with --into.");
+	exit(EXIT_FAILURE);
+}
+
 void
 copy_node(const SourceNode *node)
 {
 	char *path = path_moved(node->path, options.top, options.into);
 	int	  start = begin_value();
 
+	require_visible(node, path);
 	append_int32(NODE_FIELDS);
 	append_field(TEXTOID, path, (int) strlen(path));
 	append_field(BYTEAOID, node->data, node->data_length);

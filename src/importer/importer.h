@@ -26,13 +26,20 @@
 /* Nodes asked for and not yet answered. */
 #define IN_FLIGHT_MAX 256
 
+/* Of the nodes that share a fault, how many get a line of their own. */
+#define NODES_NAMED 10
+
 typedef struct Options
 {
 	const char *servers;
 	const char *top;  /* in ZooKeeper */
 	const char *into; /* what it becomes */
 	const char *dbname;
+	const char *host;
+	const char *port;
+	const char *username;
 	const char *credentials;
+	bool		no_password;
 	bool		acls;
 	bool		offsets;
 	bool		dry_run;

@@ -15,7 +15,6 @@ static const char help[] =
 	"  pg_coord_import [OPTION]... HOST:PORT[,HOST:PORT]...[/PATH]\n"
 	"\n"
 	"Options:\n"
-	"  -d, --dbname=DBNAME     database name or connection string (default: from PG* variables)\n"
 	"      --into=PATH         where the copy goes (default: the same path)\n"
 	"      --credentials=FILE  lines of user:password, for ZooKeeper's digest scheme\n"
 	"      --offsets           also turn Kafka's consumers/GROUP/offsets into coord.offsets\n"
@@ -24,7 +23,14 @@ static const char help[] =
 	"  -n, --dry-run           do everything, then roll back\n"
 	"      --count             only read the source, and say what it holds\n"
 	"  -q, --quiet             show no progress\n"
-	"      --help              show this help\n";
+	"      --help              show this help\n"
+	"\n"
+	"PostgreSQL's connection, by default from the PG* variables:\n"
+	"  -d, --dbname=DBNAME     database name or connection string\n"
+	"  -h, --host=HOST         host or socket directory\n"
+	"  -p, --port=PORT         port\n"
+	"  -U, --username=NAME     a superuser or the extension's owner\n"
+	"  -w, --no-password       never ask for a password\n";
 
 Options options = {.acls = true};
 
@@ -59,6 +65,18 @@ read_option(int letter)
 		case 'd':
 			options.dbname = optarg;
 			break;
+		case 'h':
+			options.host = optarg;
+			break;
+		case 'p':
+			options.port = optarg;
+			break;
+		case 'U':
+			options.username = optarg;
+			break;
+		case 'w':
+			options.no_password = true;
+			break;
 		case 'i':
 			options.into = path_option(optarg);
 			break;
@@ -83,7 +101,7 @@ read_option(int letter)
 		case 'q':
 			options.quiet = true;
 			break;
-		case 'h':
+		case 'H':
 			fputs(help, stdout);
 			exit(EXIT_SUCCESS);
 		default:
@@ -95,6 +113,10 @@ static void
 read_command_line(int argc, char **argv)
 {
 	static const struct option known[] = {{"dbname", required_argument, NULL, 'd'},
+										  {"host", required_argument, NULL, 'h'},
+										  {"port", required_argument, NULL, 'p'},
+										  {"username", required_argument, NULL, 'U'},
+										  {"no-password", no_argument, NULL, 'w'},
 										  {"into", required_argument, NULL, 'i'},
 										  {"credentials", required_argument, NULL, 'c'},
 										  {"offsets", no_argument, NULL, 'o'},
@@ -103,13 +125,13 @@ read_command_line(int argc, char **argv)
 										  {"dry-run", no_argument, NULL, 'n'},
 										  {"count", no_argument, NULL, 'C'},
 										  {"quiet", no_argument, NULL, 'q'},
-										  {"help", no_argument, NULL, 'h'},
+										  {"help", no_argument, NULL, 'H'},
 										  {0}};
 
 	int	   letter;
 	size_t servers_length;
 
-	while ((letter = getopt_long(argc, argv, "d:nq", known, NULL)) != -1)
+	while ((letter = getopt_long(argc, argv, "d:h:p:U:wnq", known, NULL)) != -1)
 		read_option(letter);
 	if (optind != argc - 1)
 		usage_error("give one source, such as zk1:2181 or zk1:2181,zk2:2181/app");
@@ -119,6 +141,8 @@ read_command_line(int argc, char **argv)
 	options.top = path_option(argv[optind][servers_length] ? argv[optind] + servers_length : "/");
 	if (options.into == NULL)
 		options.into = options.top;
+	if (options.count_only && options.offsets)
+		usage_error("--count does not look at offsets: use --dry-run");
 }
 
 static void

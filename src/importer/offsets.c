@@ -22,9 +22,13 @@
 			   "  SELECT group_name, topic, partition::integer, value::bigint AS next_offset"      \
 			   "  FROM found WHERE value <> '-1') "
 
+static const char count_found[] = WITH_FOUND "SELECT count(*) FROM found";
+
+/* A topic has at most a million partitions. */
 static const char find_malformed[] =
-	WITH_FOUND "SELECT path FROM found WHERE partition !~ '^(0|[1-9][0-9]{0,8})$'"
-			   "  OR coalesce(value, '') !~ '^([0-9]{1,18}|-1)$' ORDER BY path LIMIT 1";
+	WITH_FOUND "SELECT path, count(*) OVER () FROM found WHERE partition !~ '^(0|[1-9][0-9]{0,5})$'"
+			   "  OR coalesce(value, '') !~ '^([0-9]{1,18}|-1)$' ORDER BY path LIMIT " CppAsString2(
+				   NODES_NAMED);
 
 /* Kafka's own list of partitions, if it came along, also has those that nobody has read. */
 static const char create_topics[] = WITH_OFFSETS
@@ -53,29 +57,52 @@ run(const char *query)
 		PQexecParams(target, query, lengthof(values), NULL, values, NULL, NULL, false));
 }
 
-void
-offsets_import(void)
+static void
+require_some(void)
 {
-	PGresult *result = run(find_malformed);
+	PGresult *result = run(count_found);
 
-	if (PQntuples(result) > 0)
-	{
-		pg_log_error("node \"%s\" is not a partition's number holding an offset",
-					 path_moved(PQgetvalue(result, 0, 0), options.into, options.top));
-		pg_log_error_hint("Mend or delete it in ZooKeeper.");
-		exit(EXIT_FAILURE);
-	}
-	PQclear(result);
-	PQclear(run(create_topics));
-	PQclear(run(commit_offsets));
-
-	result = run(count_offsets);
 	if (strcmp(PQgetvalue(result, 0, 0), "0") == 0)
 	{
 		pg_log_error("there is no consumers/GROUP/offsets/TOPIC/PARTITION in \"%s\"", options.top);
 		pg_log_error_hint("Give the path that ends Kafka's zookeeper.connect, or drop --offsets.");
 		exit(EXIT_FAILURE);
 	}
+	PQclear(result);
+}
+
+static void
+require_well_formed(void)
+{
+	PGresult *result = run(find_malformed);
+
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		char *path = path_moved(PQgetvalue(result, row, 0), options.into, options.top);
+
+		pg_log_warning("node \"%s\" is not a partition's number holding an offset", path);
+		pg_free(path);
+	}
+	if (PQntuples(result) > 0)
+	{
+		pg_log_error("malformed offsets: %s, so nothing was imported", PQgetvalue(result, 0, 1));
+		pg_log_error_hint("Mend or delete them in ZooKeeper.");
+		exit(EXIT_FAILURE);
+	}
+	PQclear(result);
+}
+
+void
+offsets_import(void)
+{
+	PGresult *result;
+
+	require_some();
+	require_well_formed();
+	PQclear(run(create_topics));
+	PQclear(run(commit_offsets));
+
+	result = run(count_offsets);
 	if (strcmp(PQgetvalue(result, 0, 3), "0") != 0)
 		pg_fatal("%s offsets differ from their nodes", PQgetvalue(result, 0, 3));
 	printf("offsets: %s, of %s groups in %s topics\n", PQgetvalue(result, 0, 0),

@@ -1,6 +1,7 @@
 /* The connection to PostgreSQL, and its one transaction. */
 #include "postgres_fe.h"
 
+#include "common/string.h"
 #include "importer.h"
 
 PGconn *target;
@@ -47,15 +48,68 @@ require_owner(void)
 	PQclear(result);
 }
 
+/* Warns in the words that the query gives, if it gives any. */
+static void
+warn_of(const char *query, const char *hint)
+{
+	PGresult *result = target_require(PQexec(target, query));
+
+	if (PQntuples(result) > 0)
+	{
+		pg_log_warning("%s", PQgetvalue(result, 0, 0));
+		pg_log_warning_hint("%s", hint);
+	}
+	PQclear(result);
+}
+
+/* Each of these may be meant, and is otherwise noticed only when the applications are back. */
+static void
+warn_of_surprises(void)
+{
+	warn_of(
+		"SELECT format('the ZooKeeper port serves database \"%s\", not \"%s\"',"
+		"              setting, current_database()) "
+		"FROM pg_settings WHERE name = 'coord.zookeeper_database'"
+		"  AND setting <> current_database() AND current_setting('coord.zookeeper_port', true) <> '0'",
+		"ZooKeeper clients will not see the copy until coord.zookeeper_database names this one.");
+	if (options.acls && strcmp(options.into, "/") == 0)
+		warn_of("SELECT 'the ACL that node \"/\" has been given is replaced by that of the source' "
+				"WHERE ('world', 'anyone', 'cdrwa') NOT IN (SELECT * FROM coord.get_acl('/'))",
+				"Set it again afterwards, with coord.set_acl.");
+}
+
+static PGconn *
+connect_with(const char *password)
+{
+	const char *keys[] = {"host",
+						  "port",
+						  "user",
+						  "password",
+						  "dbname",
+						  "client_encoding",
+						  "fallback_application_name",
+						  NULL};
+	const char *values[] = {options.host,	options.port, options.username,	 password,
+							options.dbname, "UTF8",		  "pg_coord_import", NULL};
+
+	return PQconnectdbParams(keys, values, true);
+}
+
 void
 target_begin(void)
 {
-	const char *keys[] = {"dbname", "client_encoding", "fallback_application_name", NULL};
-	const char *values[] = {options.dbname, "UTF8", "pg_coord_import", NULL};
-
-	target = PQconnectdbParams(keys, values, true);
+	target = connect_with(NULL);
+	if (PQstatus(target) != CONNECTION_OK && PQconnectionNeedsPassword(target) &&
+		!options.no_password)
+	{
+		PQfinish(target);
+		target = connect_with(simple_prompt("Password for PostgreSQL: ", false));
+	}
 	if (PQstatus(target) != CONNECTION_OK)
 		pg_fatal("%s", PQerrorMessage(target));
+
+	/* Otherwise the backend of an interrupted import waits on for a lock, and keeps its own. */
+	PQclear(target_require(PQexec(target, "SET client_connection_check_interval = '1s'")));
 
 	/* Limits meant for an application's queries would end a large import. */
 	PQclear(target_require(
@@ -64,6 +118,7 @@ target_begin(void)
 					   "('statement_timeout', 'transaction_timeout', "
 					   "'idle_in_transaction_session_timeout')")));
 	require_owner();
+	warn_of_surprises();
 	PQclear(target_require(PQexec(target, "BEGIN ISOLATION LEVEL READ COMMITTED")));
 }
 

@@ -4,8 +4,6 @@
 #include "importer.h"
 #include "port/pg_bswap.h"
 
-#define CHANGES_NAMED 10
-
 typedef enum Column
 {
 	COLUMN_RECORD,
@@ -58,7 +56,7 @@ on_stat(int result, const struct Stat *stat, const void *argument)
 		source_require(result, copied->source_path);
 		change = difference(copied, stat);
 	}
-	if (change != NULL && ++changed <= CHANGES_NAMED)
+	if (change != NULL && ++changed <= NODES_NAMED)
 		pg_log_warning("node \"%s\" %s since it was copied", copied->source_path, change);
 	pg_free(copied->source_path);
 	pg_free(copied);

@@ -40,11 +40,12 @@ def top(zk):
 
 class Importer(Process):
     def __init__(self, db, *arguments):
-        super().__init__([program("pg_coord_import"), *arguments], stdout=subprocess.PIPE,
-                         stderr=subprocess.STDOUT, env={**os.environ, **db.environment})
+        super().__init__([program("pg_coord_import"), *arguments], stdin=subprocess.PIPE,
+                         stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                         env={**os.environ, **db.environment})
 
-    def output(self, status=0):
-        printed = self.popen.communicate()[0]
+    def output(self, status=0, typed=None):
+        printed = self.popen.communicate(typed)[0]
         assert self.wait() == status, printed
         return printed
 
@@ -304,10 +305,10 @@ def test_a_wrong_copy_is_found(zk, top, run, conn):
 def test_losing_either_end_leaves_nothing(db, conn):
     with ZooKeeper() as server:
         importer, holder = held_between_passes(db, server.address, "--into=/copy")
-        importer.kill()
-        holder.rollback()
+        importer.popen.terminate()
         wait_until(lambda: not conn.value(
             "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pg_coord_import'"))
+        holder.rollback()
         importer, holder = held_between_passes(db, server.address, "--into=/copy")
     holder.rollback()
     assert "could not read node" in importer.output(status=1)
@@ -345,12 +346,49 @@ def test_mistakes_are_explained(db, conn, zookeeper, zk, top, run):
     assert 'invalid path "/a//b"' in run(top, "--into=/a//b", status=1)
     assert "must start with" in run(top, "--into=a", status=2)
     assert "needs CREATE EXTENSION pg_coord" in run(top, "--dbname=postgres", status=1)
+    assert "use --dry-run" in run(top, "--count", "--offsets", status=2)
     assert "give one source" in Importer(db).output(status=2)
     assert "like zk1:2181" in Importer(db, "127.0.0.1").output(status=1)
     assert "only a superuser or the extension's owner" in run(
         top, "--dbname=options=-crole=pg_monitor", status=1)
     assert "has answered in 10 seconds" in Importer(db, f"127.0.0.1:{free_port()}").output(status=1)
     assert count_nodes(conn) == 0
+
+
+def test_nothing_arrives_where_clients_cannot_see_it(zk, top, run, conn):
+    zk.create(f"{top}/zookeeper")
+    for into in ("/", "/zookeeper", "/zookeeper/a"):
+        assert "/zookeeper, which is reserved" in run(top, "--into", into, status=1)
+    assert count_nodes(conn) == 0
+    run(top, "--into=/zookeepers")
+    assert conn.value("SELECT coord.exists('/zookeepers/zookeeper')")
+
+
+def test_a_rehearsal_warns_of_a_database_not_served_and_of_a_root_opened(
+        new_cluster, zookeeper, top):
+    cluster = new_cluster({"coord.zookeeper_port": free_port(), "coord.zookeeper_database": "zk"})
+    served, other = cluster.create_database("zk"), cluster.create_database("other")
+    arguments = (zookeeper.address + top, "--dry-run", "--into=/")
+
+    assert "warning" not in Importer(served, *arguments).output()
+    assert 'serves database "zk", not "other"' in Importer(other, *arguments).output()
+    served.connect().run("SELECT coord.set_acl('/', '{world:anyone:r}')")
+    assert 'ACL that node "/" has been given is replaced' in Importer(served, *arguments).output()
+    assert "warning" not in Importer(served, *arguments, "--no-acls").output()
+
+
+def test_it_connects_as_psql_does(private_db, zookeeper, top):
+    conn, cluster = private_db.connect(), private_db.cluster
+    conn.run("CREATE ROLE mover SUPERUSER LOGIN PASSWORD 'secret'")
+    (cluster.data_folder / "pg_hba.conf").write_text(
+        "local all mover scram-sha-256\nlocal all all trust\n")
+    cluster.restart()
+    arguments = (zookeeper.address + top, "-h", cluster.socket_folder, "-p", "5432", "-U", "mover")
+
+    assert "no password supplied" in Importer(private_db, *arguments, "-w").output(status=1)
+    assert "PGSQL.1" in Importer(private_db, *arguments, "-p1").output(status=1)
+    assert "secret" not in Importer(private_db, *arguments).output(typed="secret\n")
+    assert count_nodes(private_db.connect()) == 1
 
 
 def test_only_the_owner_may_load(conn):
@@ -389,3 +427,16 @@ def test_kafka_offsets(zk, top, run, conn):
     assert "there is no consumers" in run(f"{top}/brokers", "--offsets", "--into=/none", status=1)
     assert conn.rows(OFFSETS) == expected
     assert conn.column("SELECT name FROM coord.children('/')") == ["again", top[1:], "plain"]
+
+
+def test_all_malformed_offsets_are_counted_at_once(zk, top, run, conn):
+    topic = f"{top}/consumers/g/offsets/t"
+    zk.create(f"{topic}/0", b"-1", makepath=True)
+    assert "offsets: 0, of 0 groups" in run(top, "--offsets", "--dry-run")
+
+    malformed = {"1": b"", "2": None, "3": b"-2", "4": b"1.5", "05": b"1", "1000000": b"1"}
+    create_all(zk, [(f"{topic}/{name}", value) for name, value in malformed.items()])
+    printed = run(top, "--offsets", status=1)
+    assert all(f'"{topic}/{name}" is not' in printed for name in malformed)
+    assert "malformed offsets: 6," in printed
+    assert count_nodes(conn) == 0
