@@ -95,15 +95,18 @@ check_transactions(FunctionCallInfo fcinfo)
 			   "Check the synchronous standbys in pg_stat_replication, and the disk.");
 }
 
+/* Every database shows this: the one that the listener waits for may lack the extension. */
 static void
 check_listener(FunctionCallInfo fcinfo)
 {
-	if (setting_zookeeper_port != 0 && wire_shared->listener == NULL &&
-		get_database_oid(setting_zookeeper_database, true) == MyDatabaseId)
-		report(
-			fcinfo, "ZooKeeper port not served",
-			psprintf("The listener is not accepting clients on port %d.", setting_zookeeper_port),
-			"Look for the reason in the server's log.");
+	if (setting_zookeeper_port == 0 || wire_shared->listener != NULL)
+		return;
+	report(fcinfo, "ZooKeeper port not served",
+		   psprintf("The listener is not accepting clients on port %d for database \"%s\".",
+					setting_zookeeper_port, setting_zookeeper_database),
+		   get_database_oid(setting_zookeeper_database, true) == MyDatabaseId
+			   ? "Look for the reason in the server's log."
+			   : "Check coord.zookeeper_database, and look for the reason in the server's log.");
 }
 
 static void
@@ -120,8 +123,7 @@ check_room(FunctionCallInfo fcinfo)
 			   "Look for a client that leaks them, or raise coord.max_sessions and restart.");
 }
 
-/* coord_store.health(). Unlike other functions it does not wait for a worker, which may be missing.
- */
+/* coord_store.health(). It alone does not wait for a worker, which may be missing. */
 Datum
 coord_health(PG_FUNCTION_ARGS)
 {

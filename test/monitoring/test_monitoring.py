@@ -133,6 +133,14 @@ def test_a_lost_synchronous_standby_shows(private_db):
     await_health(conn)
 
 
+def test_a_port_that_waits_for_another_database_shows(new_cluster):
+    cluster = new_cluster({"coord.zookeeper_port": free_port()})
+    conn = cluster.create_database("test").connect()
+    assert 'database "postgres"' in problems(conn)["ZooKeeper port not served"]
+    cluster.connect().run("CREATE EXTENSION pg_coord")
+    await_health(conn)
+
+
 def test_running_out_of_sessions_shows_beforehand(new_cluster):
     conn = new_cluster({"coord.max_sessions": 100}).create_database("test").connect()
     conn.run("SELECT coord.open_session('1h') FROM generate_series(1, 91)")
