@@ -41,6 +41,14 @@ SELECT path FROM coord.nodes WHERE path ^@ '/app' ORDER BY 1;
 SELECT coord.import('/marked', U&'\FEFF' || E'{"base64": "AP\\n8Q"}\r\n');
 SELECT data FROM coord.get('/marked');
 
+SELECT coord.import('/marked', json_build_object('value', 'json')), coord.get_text('/marked');
+
+-- A node whose roles are all gone stays closed.
+CREATE ROLE regress_gone;
+SELECT coord.import('/closed', '{"acl": ["role:regress_gone:r"]}');
+DROP ROLE regress_gone;
+SELECT coord.import('/copy/closed', coord.export('/closed')), coord.export('/copy/closed');
+
 -- Mistakes.
 SELECT coord.export('/missing');
 SELECT coord.export('/app/live/e');

@@ -12,6 +12,11 @@ CREATE FUNCTION coord.import(path text, tree text, prune boolean DEFAULT false)
 COMMENT ON FUNCTION coord.import(text, text, boolean)
     IS 'makes a subtree what an exported file says, and returns how many nodes that touched';
 
+CREATE FUNCTION coord.import(path text, tree json, prune boolean DEFAULT false)
+    RETURNS bigint AS 'MODULE_PATHNAME', 'coord_import_text' LANGUAGE c;
+COMMENT ON FUNCTION coord.import(text, json, boolean)
+    IS 'makes a subtree what an export says, and returns how many nodes that touched';
+
 -- The rest is for pg_coord_import, which knows the type's fields by their order.
 CREATE TYPE coord_store.loaded_node AS (
     path             text,

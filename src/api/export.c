@@ -65,10 +65,16 @@ append_base64(StringInfo json, const bytea *data)
 static void
 append_acl(Export *export, const TreeNode *node)
 {
+	List	 *entries = acl_entries(node->acl, true);
 	ListCell *cell;
 
 	appendStringInfoChar(&export->json, '[');
-	foreach (cell, acl_entries(node->acl, true))
+
+	/* All its roles have been dropped. An empty list could not be imported, and this means the
+	 * same. */
+	if (entries == NIL)
+		escape_json(&export->json, "world:anyone:");
+	foreach (cell, entries)
 	{
 		const NodeAclEntry *entry = lfirst(cell);
 
