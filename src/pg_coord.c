@@ -40,6 +40,7 @@ _PG_init(void)
 	blocker_init();
 	sleeper_init();
 	database_init();
+	store_init();
 	deadline_init();
 	changelog_init();
 	attach_init();

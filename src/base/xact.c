@@ -21,7 +21,7 @@ typedef struct Deferred
 
 static bool	  enlisted;
 static bool	  wrote;
-static uint32 rollbacks;
+static uint64 epoch = 1;
 static bool	  committing;
 static bool	  vouches;
 static List	 *deferred; /* oldest first, in TopTransactionContext */
@@ -87,6 +87,8 @@ on_transaction_event(XactEvent event, void *unused)
 	if (event == XACT_EVENT_PRE_COMMIT && vouches && !wrote)
 		replication_await_confirmation();
 	vouches = false;
+	if (event != XACT_EVENT_PRE_COMMIT)
+		epoch++;
 
 	if (!enlisted)
 		return;
@@ -122,7 +124,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 {
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
-	rollbacks++;
+	epoch++;
 	abort_from(subtransaction);
 }
 
@@ -190,10 +192,10 @@ xact_has_written(void)
 	return wrote;
 }
 
-uint32
-xact_rollbacks(void)
+uint64
+xact_epoch(void)
 {
-	return rollbacks;
+	return epoch;
 }
 
 static int

@@ -40,8 +40,9 @@ extern void xact_require_writable(void);
 extern void xact_note_write(void);
 extern bool xact_has_written(void);
 
-/* Changes whenever a subtransaction of this process is rolled back. */
-extern uint32 xact_rollbacks(void);
+/* Changes whenever this process may have lost locks: a transaction ends, or a part is rolled back.
+ */
+extern uint64 xact_epoch(void);
 
 /*
  * Runs body in a subtransaction. Returns 0, or the SQLSTATE of an error that it raised, which is

@@ -131,36 +131,27 @@ store_is_owner(const Caller *caller)
 	return has_privs_of_role(caller->role, owner);
 }
 
-static void
-raise_missing(const char *name)
+Oid
+catalog_relation(const char *name)
 {
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-			errmsg("relation \"%s.%s\" does not exist", STORE_SCHEMA, name),
-			errhint("Check that the extension pg_coord is installed in this database."));
+	Oid relation = recall(name, look_up_relation);
+
+	if (!OidIsValid(relation))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation \"%s.%s\" does not exist", STORE_SCHEMA, name),
+				errhint("Check that the extension pg_coord is installed in this database."));
+	return relation;
 }
 
 Relation
-catalog_open_table(const StoreTable *table, LOCKMODE mode)
+catalog_open_table(const char *name, LOCKMODE mode)
 {
-	Relation heap = try_table_open(recall(table->name, look_up_relation), mode);
+	for (;;)
+	{
+		Relation heap = try_table_open(catalog_relation(name), mode);
 
-	if (heap == NULL)
-		raise_missing(table->name);
-	if (RelationGetNumberOfAttributes(heap) != table->ncolumns)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("table \"%s.%s\" does not have the columns that this pg_coord library expects",
-				   STORE_SCHEMA, table->name),
-			errhint("Run ALTER EXTENSION pg_coord UPDATE."));
-	return heap;
-}
-
-Relation
-catalog_open_index(const char *name)
-{
-	Oid index = recall(name, look_up_relation);
-
-	if (!OidIsValid(index))
-		raise_missing(name);
-	return index_open(index, AccessShareLock);
+		/* If it was dropped while we waited, we have now heard of that. */
+		if (heap != NULL)
+			return heap;
+	}
 }

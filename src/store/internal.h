@@ -7,51 +7,124 @@
 #include "store/store.h"
 #include "utils/relcache.h"
 
-/* catalog.c. Locks last until the transaction ends. */
-extern Relation catalog_open_table(const StoreTable *table, LOCKMODE mode);
-extern Relation catalog_open_index(const char *name); /* of a table that is open */
+#define MAX_KEY_COLUMNS 3
 
-/* row.c. Columns count from 0. */
-extern Datum row_column(const StoreTable *table, TupleDesc shape, const void *row, int column,
-						bool *isnull);
-extern void	 row_from_slot(const StoreTable *table, TupleTableSlot *slot, void *row);
-extern void	 row_to_slot(const StoreTable *table, const void *row, TupleTableSlot *slot);
+typedef struct TableIndex
+{
+	Oid		   oid;
+	AttrNumber unless_null; /* the column whose NULLs a partial index leaves out, or 0 */
+	bool	   plain;		/* false if only the executor could maintain it */
+} TableIndex;
+
+/* What this process knows about a table. Columns count from 0. */
+typedef struct Table
+{
+	const StoreTable *layout;
+	Relation		  heap; /* while it is open */
+
+	/* Until the table's definition changes. */
+	bool		described;
+	Oid			oid;
+	uint64		seed; /* of its keys' hashes; another for each file that holds the table */
+	int			nkeys;
+	int			keys[MAX_KEY_COLUMNS];
+	int			nindexes;
+	TableIndex *indexes;
+
+	/* While xact_epoch() stays the same, and the table therefore locked. */
+	uint64		epoch;
+	LOCKMODE	locked;
+	BlockNumber blocks; /* it has at least as many */
+
+	bool				   looked_up;	   /* by primary key, ever */
+	struct shortcuts_hash *shortcuts;	   /* NULL until this transaction has some */
+	uint64				   shortcuts_seed; /* a rewrite of the table voids them */
+} Table;
+
+/* catalog.c. Both raise an error if it is missing. */
+extern Oid		catalog_relation(const char *name);
+extern Relation catalog_open_table(const char *name, LOCKMODE mode);
+
+/* table.c. Locks last until the transaction ends. */
+extern Table *table_begin(const StoreTable *layout, LOCKMODE mode);
+extern void	  table_end(Table *table);
+
+/* row.c */
+extern Datum row_column(const Table *table, const void *row, int column, bool *isnull);
+extern void	 row_from_slot(const Table *table, TupleTableSlot *slot, void *row);
+extern void	 row_to_slot(const Table *table, const void *row, TupleTableSlot *slot);
+
+/* A primary key, as the fields of a row struct. */
+typedef struct RowKey
+{
+	Table	   *table;
+	const void *row;
+	uint64		hash;
+} RowKey;
+
+extern RowKey row_key(Table *table, const void *row);
+extern bool	  row_key_matches(const RowKey *key, TupleTableSlot *slot);
 
 /* scan.c */
 struct StoreScan
 {
-	const StoreTable *table;
-	Relation		  heap;
-	Relation		  index;
-	Snapshot		  snapshot;
-	MemoryContext	  context; /* where it began; a row may be read in a shorter-lived one */
-	TupleTableSlot	 *slot;
-	TupleTableSlot	 *update; /* NULL until store_scan_update */
-	IndexScanDesc	  cursor; /* NULL until the first row */
-	ScanDirection	  direction;
-	int				  nequal;
-	int				  nkeys;
-	ScanKeyData		  keys[FLEXIBLE_ARRAY_MEMBER];
+	Table		   *table;
+	Relation		index;
+	Snapshot		snapshot;
+	MemoryContext	context; /* where it began; a row may be read in a shorter-lived one */
+	TupleTableSlot *slot;
+	TupleTableSlot *update; /* NULL until store_scan_update */
+	IndexScanDesc	cursor; /* NULL until the first row */
+	ScanDirection	direction;
+	int				nequal;
+	int				nkeys;
+	ScanKeyData		keys[FLEXIBLE_ARRAY_MEMBER];
 };
 
+/* Fetches a row through the primary key's index, and gives the id that the index has for it. */
+extern bool scan_for_key(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot,
+						 RowId *indexed);
+
+/* lookup.c */
 typedef enum Finding
 {
-	ROW_UNKNOWN, /* from shortcut_find only */
+	ROW_UNKNOWN, /* never from lookup_row */
 	ROW_MISSING,
 	ROW_FOUND,
 	ROW_OWN /* found, in a version that this transaction wrote */
 } Finding;
 
-/* Leaves the row with the example's primary key, if there is one, in the returned scan's slot. */
-extern StoreScan *scan_primary_key(const StoreTable *table, const void *example, LOCKMODE mode,
-								   Snapshot snapshot, Finding *finding);
+/* Leaves the row, if there is one, in a slot of the table's kind. snapshot may be NULL. */
+extern Finding lookup_row(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot);
 
-/* shortcut.c. A row is as it was just written, with its RowId. */
-extern void	   shortcut_remember(const StoreTable *table, Relation heap, const void *row,
-								 bool deleted);
-extern Finding shortcut_find(StoreScan *scan, bool sees_all_own_writes);
+/* hint.c. snapshot may be NULL. */
+extern bool hint_find(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot);
+extern void hint_leave(const RowKey *key, const RowId *indexed);
+
+/* shortcut.c. snapshot may be NULL. */
+extern void	   shortcut_remember(const RowKey *key, const RowId *id, bool deleted);
+extern Finding shortcut_find(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot);
 
 /* Returns whether the key is known to be free, because this transaction deleted it. */
-extern bool shortcut_note_insert(const StoreTable *table, Relation heap, const void *row);
+extern bool shortcut_note_insert(const RowKey *key, const RowId *id);
+
+/* Whether this transaction seems to have updated the row before. */
+extern bool shortcut_exists(const RowKey *key);
+
+/* gather.c */
+
+/* The row, if an update of it has yet to be written. */
+extern TupleTableSlot *gather_find(const RowKey *key);
+
+/* Returns whether it has taken the update, to write it later. */
+extern bool gather_update(const RowKey *key);
+
+/* Before the row is deleted. Brings its id up to date. */
+extern void gather_forget(const RowKey *key, RowId *id);
+
+extern void gather_flush(void);
+
+/* write.c. Writes a row's new version, and brings its id up to date. Ignores key->row. */
+extern void write_version(const RowKey *key, RowId *id, TupleTableSlot *slot);
 
 #endif

@@ -4,7 +4,6 @@
 #include "access/htup_details.h"
 #include "access/multixact.h"
 #include "access/subtrans.h"
-#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "base/blocker.h"
@@ -17,7 +16,7 @@
 
 typedef struct Attempt
 {
-	StoreScan	 *scan;
+	Relation	  heap;
 	RowId		  row;
 	LockTupleMode mode;
 	TM_Result	  outcome;
@@ -29,9 +28,9 @@ lock_version(const Attempt *attempt, TupleTableSlot *slot, LockWaitPolicy policy
 	RowId		   row = attempt->row;
 	TM_FailureData failure;
 
-	return table_tuple_lock(attempt->scan->heap, &row, attempt->scan->snapshot, slot,
-							GetCurrentCommandId(true), attempt->mode, policy,
-							TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS, &failure);
+	return table_tuple_lock(attempt->heap, &row, SnapshotSelf, slot, GetCurrentCommandId(true),
+							attempt->mode, policy, TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS,
+							&failure);
 }
 
 /* Runs in a subtransaction, which must own and release the pins that it takes. */
@@ -39,7 +38,7 @@ static void
 queue_for_version(void *argument)
 {
 	Attempt		   *attempt = argument;
-	TupleTableSlot *slot = table_slot_create(attempt->scan->heap, NULL);
+	TupleTableSlot *slot = table_slot_create(attempt->heap, NULL);
 
 	attempt->outcome = lock_version(attempt, slot, LockWaitBlock);
 	ExecDropSingleTupleTableSlot(slot);
@@ -83,19 +82,19 @@ note_holder(void *caller, TransactionId xid)
 }
 
 static TM_Result
-lock_found_row(Caller *caller, StoreScan *scan, LockTupleMode mode)
+lock_found_row(Caller *caller, Relation heap, TupleTableSlot *slot, LockTupleMode mode)
 {
-	Attempt attempt = {scan, scan->slot->tts_tid, mode};
+	Attempt attempt = {heap, slot->tts_tid, mode};
 	int		known_blockers = list_length(caller->blockers);
 
 	if (caller->patience_ms == PATIENCE_UNBOUNDED)
-		return lock_version(&attempt, scan->slot, LockWaitBlock);
+		return lock_version(&attempt, slot, LockWaitBlock);
 
-	attempt.outcome = lock_version(&attempt, scan->slot, LockWaitSkip);
+	attempt.outcome = lock_version(&attempt, slot, LockWaitSkip);
 	if (attempt.outcome != TM_WouldBlock)
 		return attempt.outcome;
 
-	visit_holders(scan->slot, mode, note_holder, caller);
+	visit_holders(slot, mode, note_holder, caller);
 	if (!blocker_worth_queueing(caller, known_blockers) ||
 		!blocker_queue(caller->patience_ms, queue_for_version, &attempt))
 		return TM_WouldBlock;
@@ -103,41 +102,65 @@ lock_found_row(Caller *caller, StoreScan *scan, LockTupleMode mode)
 	return attempt.outcome;
 }
 
-CoordResult
-store_lock(Caller *caller, const StoreTable *table, void *row, LockTupleMode mode)
+/* Gives TM_Invisible if the row is missing. */
+static TM_Result
+lock_newest(Caller *caller, const RowKey *key, LockTupleMode mode, void *row)
 {
-	TM_Result outcome;
-
-	xact_require_writable();
-	xact_enlist();
+	TupleTableSlot *slot = table_slot_create(key->table->heap, NULL);
+	TM_Result		outcome;
 
 	/* A row that changed while we waited is looked up afresh: it may be gone, or made anew. */
 	do
 	{
-		Finding	   finding;
-		StoreScan *scan = scan_primary_key(table, row, RowExclusiveLock, NULL, &finding);
+		Finding finding = lookup_row(key, NULL, slot);
 
 		if (finding == ROW_MISSING)
-		{
-			store_scan_end(scan);
-			return fail(RESULT_NO_ROW, "a row of coord_store.%s is missing", table->name);
-		}
-
-		/* Having updated a row is as good as any lock short of the strongest. */
-		outcome = finding == ROW_OWN && mode != LockTupleExclusive
-					  ? TM_Ok
-					  : lock_found_row(caller, scan, mode);
-		if (outcome == TM_Ok)
-			row_from_slot(table, scan->slot, row);
-		store_scan_end(scan);
+			outcome = TM_Invisible;
+		else if (finding == ROW_OWN && mode != LockTupleExclusive)
+			outcome = TM_Ok;
+		else
+			outcome = lock_found_row(caller, key->table->heap, slot, mode);
 	} while (outcome == TM_Updated || outcome == TM_Deleted);
 
+	if (outcome == TM_Ok)
+		row_from_slot(key->table, slot, row);
+	ExecDropSingleTupleTableSlot(slot);
+	return outcome;
+}
+
+CoordResult
+store_lock(Caller *caller, const StoreTable *layout, void *row, LockTupleMode mode)
+{
+	Table		   *table;
+	RowKey			key;
+	TupleTableSlot *gathered;
+	TM_Result		outcome = TM_Ok;
+
+	xact_require_writable();
+	xact_enlist();
+	table = table_begin(layout, RowExclusiveLock);
+	key = row_key(table, row);
+
+	/* Having updated a row is as good as any lock short of the strongest. */
+	gathered = gather_find(&key);
+	if (gathered != NULL && mode != LockTupleExclusive)
+		row_from_slot(table, gathered, row);
+	else
+	{
+		if (gathered != NULL)
+			gather_flush();
+		outcome = lock_newest(caller, &key, mode, row);
+	}
+	table_end(table);
+
+	if (outcome == TM_Invisible)
+		return fail(RESULT_NO_ROW, "a row of coord_store.%s is missing", layout->name);
 	if (outcome == TM_WouldBlock)
 		return fail(RESULT_WOULD_BLOCK, "another transaction holds a row of coord_store.%s",
-					table->name);
+					layout->name);
 	if (outcome != TM_Ok)
 		elog(ERROR, "unexpected outcome %d of locking a row of coord_store.%s", outcome,
-			 table->name);
+			 layout->name);
 	return RESULT_OK;
 }
 
@@ -151,16 +174,16 @@ await_holder(void *met_one, TransactionId xid)
 }
 
 bool
-store_await_holders(const StoreTable *table, const void *row)
+store_await_holders(const StoreTable *layout, const void *row)
 {
-	Relation		heap = catalog_open_table(table, AccessShareLock);
-	TupleTableSlot *slot = table_slot_create(heap, NULL);
+	Table		   *table = table_begin(layout, AccessShareLock);
+	TupleTableSlot *slot = table_slot_create(table->heap, NULL);
 	RowId			id = *(const RowId *) row;
-	bool			stale = !table_tuple_fetch_row_version(heap, &id, SnapshotAny, slot);
+	bool			stale = !table_tuple_fetch_row_version(table->heap, &id, SnapshotAny, slot);
 
 	if (!stale)
 		visit_holders(slot, LockTupleExclusive, await_holder, &stale);
 	ExecDropSingleTupleTableSlot(slot);
-	table_close(heap, NoLock);
+	table_end(table);
 	return stale;
 }

@@ -4,16 +4,30 @@
 #include "access/detoast.h"
 #include "access/tupmacs.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "compat.h"
 #include "store/internal.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/rel.h"
+
+static Form_pg_attribute
+attribute_of(const Table *table, int column)
+{
+	return TupleDescAttr(RelationGetDescr(table->heap), column);
+}
+
+static const void *
+field_of(const Table *table, const void *row, int column)
+{
+	return (const char *) row + table->layout->offsets[column];
+}
 
 Datum
-row_column(const StoreTable *table, TupleDesc shape, const void *row, int column, bool *isnull)
+row_column(const Table *table, const void *row, int column, bool *isnull)
 {
-	Form_pg_attribute attribute = TupleDescAttr(shape, column);
-	const void		 *field = (const char *) row + table->offsets[column];
+	Form_pg_attribute attribute = attribute_of(table, column);
+	const void		 *field = field_of(table, row, column);
 	const void		 *pointer;
 
 	if (attribute->attbyval)
@@ -32,11 +46,11 @@ row_column(const StoreTable *table, TupleDesc shape, const void *row, int column
 }
 
 void
-row_to_slot(const StoreTable *table, const void *row, TupleTableSlot *slot)
+row_to_slot(const Table *table, const void *row, TupleTableSlot *slot)
 {
-	for (int i = 0; i < table->ncolumns; i++)
-		slot->tts_values[i] =
-			row_column(table, slot->tts_tupleDescriptor, row, i, &slot->tts_isnull[i]);
+	ExecClearTuple(slot);
+	for (int i = 0; i < table->layout->ncolumns; i++)
+		slot->tts_values[i] = row_column(table, row, i, &slot->tts_isnull[i]);
 	ExecStoreVirtualTuple(slot);
 }
 
@@ -53,14 +67,14 @@ copy_varlena(Oid type, Datum value)
 }
 
 void
-row_from_slot(const StoreTable *table, TupleTableSlot *slot, void *row)
+row_from_slot(const Table *table, TupleTableSlot *slot, void *row)
 {
 	slot_getallattrs(slot);
 	*(RowId *) row = slot->tts_tid;
-	for (int i = 0; i < table->ncolumns; i++)
+	for (int i = 0; i < table->layout->ncolumns; i++)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(slot->tts_tupleDescriptor, i);
-		void			 *field = (char *) row + table->offsets[i];
+		Form_pg_attribute attribute = attribute_of(table, i);
+		void			 *field = (char *) row + table->layout->offsets[i];
 		Datum			  value = slot->tts_values[i];
 
 		if (attribute->attbyval)
@@ -69,6 +83,51 @@ row_from_slot(const StoreTable *table, TupleTableSlot *slot, void *row)
 			*(void **) field =
 				slot->tts_isnull[i] ? NULL : copy_varlena(attribute->atttypid, value);
 	}
+}
+
+/* A key's columns are never NULL, and are text unless they are passed by value. */
+RowKey
+row_key(Table *table, const void *row)
+{
+	uint64 hash = table->seed;
+
+	for (int i = 0; i < table->nkeys; i++)
+	{
+		Form_pg_attribute attribute = attribute_of(table, table->keys[i]);
+		const void		 *field = field_of(table, row, table->keys[i]);
+		const void		 *bytes = attribute->attbyval ? field : *(const char *const *) field;
+
+		hash = hash_bytes_extended(
+			bytes, attribute->attbyval ? attribute->attlen : (int) strlen(bytes), hash);
+	}
+	return (RowKey){table, row, hash};
+}
+
+static bool
+is_same_text(const char *string, const text *stored)
+{
+	return strlen(string) == VARSIZE_ANY_EXHDR(stored) &&
+		   memcmp(string, VARDATA_ANY(stored), VARSIZE_ANY_EXHDR(stored)) == 0;
+}
+
+bool
+row_key_matches(const RowKey *key, TupleTableSlot *slot)
+{
+	const Table *table = key->table;
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < table->nkeys; i++)
+	{
+		Form_pg_attribute attribute = attribute_of(table, table->keys[i]);
+		const void		 *field = field_of(table, key->row, table->keys[i]);
+		Datum			  stored = slot->tts_values[table->keys[i]];
+
+		if (attribute->attbyval
+				? fetch_att(field, true, attribute->attlen) != stored
+				: !is_same_text(*(const char *const *) field, DatumGetTextPP(stored)))
+			return false;
+	}
+	return true;
 }
 
 bytea *

@@ -1,73 +1,103 @@
 /* Reading rows through an index. */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "compat.h"
 #include "miscadmin.h"
 #include "store/internal.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+
+/* More than our indexes need. One that finds no room is looked up each time. */
+#define KNOWN_COMPARISONS 32
+
+typedef struct Comparison
+{
+	Oid			   family;
+	Oid			   type;
+	StrategyNumber strategy;
+	FmgrInfo	   function;
+} Comparison;
 
 Snapshot
 store_snapshot(void)
 {
+	gather_flush();
 	return RegisterSnapshot(GetLatestSnapshot());
+}
+
+/* Our keys are of built-in types, whose operators never change. */
+static FmgrInfo *
+comparison(Oid family, Oid type, StrategyNumber strategy)
+{
+	static Comparison known[KNOWN_COMPARISONS];
+	static int		  count = 0;
+
+	Comparison *entry = known;
+
+	for (; entry < known + count; entry++)
+		if (entry->type == type && entry->strategy == strategy && entry->family == family)
+			return &entry->function;
+	*entry = (Comparison){family, type, strategy};
+	fmgr_info_cxt(get_opcode(get_opfamily_member(family, type, type, (int16) strategy)),
+				  &entry->function, TopMemoryContext);
+	count = Min(count + 1, KNOWN_COMPARISONS - 1);
+	return &entry->function;
+}
+
+static Datum
+key_value(const Table *table, Relation index, int position, const void *example, bool *isnull)
+{
+	return row_column(table, example, index->rd_index->indkey.values[position] - 1, isnull);
+}
+
+static void
+make_key(ScanKey key, const Table *table, Relation index, int position, StrategyNumber strategy,
+		 const void *example)
+{
+	bool  isnull;
+	Datum value = key_value(table, index, position, example, &isnull);
+
+	/* Nothing compares with NULL, so in a key 0 is the number. */
+	isnull = isnull && !TupleDescAttr(RelationGetDescr(index), position)->attbyval;
+	ScanKeyEntryInitializeWithInfo(
+		key, isnull ? SK_ISNULL : 0, (AttrNumber) (position + 1), strategy, InvalidOid,
+		index->rd_indcollation[position],
+		comparison(index->rd_opfamily[position], index->rd_opcintype[position], strategy), value);
 }
 
 static void
 add_key(StoreScan *scan, int position, StrategyNumber strategy, const void *example)
 {
-	Relation index = scan->index;
-	Oid		 type = index->rd_opcintype[position];
-	Oid		 comparison =
-		get_opfamily_member(index->rd_opfamily[position], type, type, (int16) strategy);
-	bool  isnull;
-	Datum value = row_column(scan->table, RelationGetDescr(scan->heap), example,
-							 index->rd_index->indkey.values[position] - 1, &isnull);
-
-	/* Nothing compares with NULL, so in a key 0 is the number. */
-	isnull = isnull && !TupleDescAttr(RelationGetDescr(index), position)->attbyval;
-	ScanKeyEntryInitialize(&scan->keys[scan->nkeys++], isnull ? SK_ISNULL : 0,
-						   (AttrNumber) (position + 1), strategy, InvalidOid,
-						   index->rd_indcollation[position], get_opcode(comparison), value);
+	make_key(&scan->keys[scan->nkeys++], scan->table, scan->index, position, strategy, example);
 }
 
-static StoreScan *
-begin_scan(const StoreTable *table, const char *index_name, LOCKMODE mode, Snapshot snapshot)
+static Relation
+open_index(const Table *table, const char *name)
 {
-	Relation   heap = catalog_open_table(table, mode);
-	Relation   index = catalog_open_index(index_name ? index_name : table->primary_key);
+	return index_open(catalog_relation(name ? name : table->layout->primary_key), AccessShareLock);
+}
+
+StoreScan *
+store_scan(const StoreTable *layout, const char *index_name, const void *example, int nequal,
+		   Snapshot snapshot)
+{
+	Table	  *table = table_begin(layout, AccessShareLock);
+	Relation   index = open_index(table, index_name);
 	int		   max_keys = IndexRelationGetNumberOfKeyAttributes(index) + 1;
 	StoreScan *scan = palloc(offsetof(StoreScan, keys) + max_keys * sizeof(ScanKeyData));
 
 	scan->table = table;
-	scan->heap = heap;
 	scan->index = index;
 	scan->snapshot = snapshot ? RegisterSnapshot(snapshot) : store_snapshot();
 	scan->context = CurrentMemoryContext;
-	scan->slot = table_slot_create(heap, NULL);
+	scan->slot = table_slot_create(table->heap, NULL);
 	scan->update = NULL;
 	scan->cursor = NULL;
 	scan->direction = ForwardScanDirection;
-	scan->nequal = scan->nkeys = 0;
-	return scan;
-}
-
-static void
-add_equal_keys(StoreScan *scan, const void *example, int nequal)
-{
-	for (; scan->nequal < nequal; scan->nequal++)
+	for (scan->nequal = scan->nkeys = 0; scan->nequal < nequal; scan->nequal++)
 		add_key(scan, scan->nequal, BTEqualStrategyNumber, example);
-}
-
-StoreScan *
-store_scan(const StoreTable *table, const char *index, const void *example, int nequal,
-		   Snapshot snapshot)
-{
-	StoreScan *scan = begin_scan(table, index, AccessShareLock, snapshot);
-
-	add_equal_keys(scan, example, nequal);
 	return scan;
 }
 
@@ -85,8 +115,7 @@ store_scan_skip(StoreScan *scan, const void *example)
 
 	Assert(scan->nkeys > scan->nequal);
 	scan->keys[scan->nkeys - 1].sk_argument =
-		row_column(scan->table, RelationGetDescr(scan->heap), example,
-				   scan->index->rd_index->indkey.values[scan->nequal] - 1, &isnull);
+		key_value(scan->table, scan->index, scan->nequal, example, &isnull);
 	if (scan->cursor != NULL)
 		index_rescan(scan->cursor, scan->keys, scan->nkeys, NULL, 0);
 }
@@ -106,7 +135,8 @@ advance(StoreScan *scan)
 	CHECK_FOR_INTERRUPTS();
 	if (scan->cursor == NULL)
 	{
-		scan->cursor = compat_index_beginscan(scan->heap, scan->index, scan->snapshot, scan->nkeys);
+		scan->cursor =
+			compat_index_beginscan(scan->table->heap, scan->index, scan->snapshot, scan->nkeys);
 		index_rescan(scan->cursor, scan->keys, scan->nkeys, NULL, 0);
 	}
 	found = index_getnext_slot(scan->cursor, scan->direction, scan->slot);
@@ -133,7 +163,7 @@ store_scan_end(StoreScan *scan)
 		index_endscan(scan->cursor);
 	UnregisterSnapshot(scan->snapshot);
 	index_close(scan->index, NoLock);
-	table_close(scan->heap, NoLock);
+	table_end(scan->table);
 	pfree(scan);
 }
 
@@ -171,27 +201,26 @@ store_scan_all(StoreScan *scan, size_t size)
 	return rows;
 }
 
-StoreScan *
-scan_primary_key(const StoreTable *table, const void *example, LOCKMODE mode, Snapshot snapshot,
-				 Finding *finding)
-{
-	StoreScan *scan = begin_scan(table, NULL, mode, snapshot);
-
-	add_equal_keys(scan, example, IndexRelationGetNumberOfKeyAttributes(scan->index));
-	*finding = shortcut_find(scan, snapshot == NULL);
-	if (*finding == ROW_UNKNOWN)
-		*finding = advance(scan) ? ROW_FOUND : ROW_MISSING;
-	return scan;
-}
-
 bool
-store_get(const StoreTable *table, void *row, Snapshot snapshot)
+scan_for_key(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot, RowId *indexed)
 {
-	Finding	   finding;
-	StoreScan *scan = scan_primary_key(table, row, AccessShareLock, snapshot, &finding);
+	Snapshot	  registered = RegisterSnapshot(snapshot);
+	const Table	 *table = key->table;
+	Relation	  index = open_index(table, NULL);
+	IndexScanDesc cursor = compat_index_beginscan(table->heap, index, registered, table->nkeys);
+	ScanKeyData	  keys[MAX_KEY_COLUMNS];
+	bool		  found = false;
 
-	if (finding != ROW_MISSING)
-		row_from_slot(table, scan->slot, row);
-	store_scan_end(scan);
-	return finding != ROW_MISSING;
+	for (int i = 0; i < table->nkeys; i++)
+		make_key(&keys[i], table, index, i, BTEqualStrategyNumber, key->row);
+	index_rescan(cursor, keys, table->nkeys, NULL, 0);
+	while (!found && index_getnext_tid(cursor, ForwardScanDirection) != NULL)
+	{
+		*indexed = cursor->xs_heaptid;
+		found = index_fetch_heap(cursor, slot);
+	}
+	index_endscan(cursor);
+	index_close(index, NoLock);
+	UnregisterSnapshot(registered);
+	return found;
 }

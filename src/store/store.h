@@ -37,18 +37,24 @@ typedef ItemPointerData RowId;
 
 typedef struct StoreTable
 {
-	const char	 *name;
-	const char	 *primary_key; /* the index's name */
-	int			  ncolumns;
-	const size_t *offsets; /* of each column's field, in the table's order */
+	const char	  *name;
+	const char	  *primary_key; /* the index's name */
+	int			   ncolumns;
+	const size_t  *offsets; /* of each column's field, in the table's order */
+	struct Table **known;	/* the store's own */
 } StoreTable;
 
 #define STORE_TABLE(name, offsets)                                                                 \
 	{                                                                                              \
-		name, name "_pkey", lengthof(offsets), offsets                                             \
+		name, name "_pkey", lengthof(offsets), offsets, &(struct Table *)                          \
+		{                                                                                          \
+			NULL                                                                                   \
+		}                                                                                          \
 	}
 
 typedef struct StoreScan StoreScan;
+
+extern void store_init(void);
 
 /*
  * Tells one CREATE EXTENSION in this database from the next; InvalidOid if the extension is not
@@ -85,6 +91,14 @@ extern bool store_await_holders(const StoreTable *table, const void *row);
 extern void store_insert(const StoreTable *table, void *row);
 extern void store_update(const StoreTable *table, void *row);
 extern void store_delete(const StoreTable *table, const void *row);
+
+/*
+ * Between these two, a row that is updated many times is written only twice. Reads through the
+ * store see no difference. Nothing else may read the tables meanwhile, and no subtransaction that
+ * began meanwhile may use the store. A rollback ends the gathering too.
+ */
+extern void store_begin_gathering(void);
+extern void store_end_gathering(void);
 
 /*
  * Scans an index (named by a constant; NULL for the primary key) over the rows whose first nequal

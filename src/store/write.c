@@ -1,10 +1,8 @@
 /* Inserting, updating and deleting rows, with their index entries. */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "base/xact.h"
-#include "catalog/pg_am.h"
 #include "compat.h"
 #include "store/internal.h"
 #include "utils/rel.h"
@@ -17,28 +15,6 @@ typedef enum Novelty
 	NEW_VERSION
 } Novelty;
 
-/* Whether the index is partial. Refuses one that only the executor could maintain. */
-static bool
-leaves_out_nulls(Relation index)
-{
-	List *predicate = RelationGetIndexPredicate(index);
-	bool  plain = index->rd_rel->relam == BTREE_AM_OID && RelationGetIndexExpressions(index) == NIL;
-
-	if (plain && predicate != NIL)
-	{
-		const NullTest *test = linitial(predicate);
-
-		plain = list_length(predicate) == 1 && IsA(test, NullTest) &&
-				test->nulltesttype == IS_NOT_NULL && IsA(test->arg, Var) &&
-				((const Var *) test->arg)->varattno == index->rd_index->indkey.values[0];
-	}
-	if (!plain)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("pg_coord cannot maintain index \"%s\"", RelationGetRelationName(index)),
-				errhint("Drop it. Only b-tree indexes on plain columns can be added."));
-	return predicate != NIL;
-}
-
 static void
 insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, Novelty novelty)
 {
@@ -48,8 +24,6 @@ insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, Novelty 
 
 	bool known_key = novelty != NEW_KEY && definition->indisprimary;
 
-	if (leaves_out_nulls(index) && slot_attisnull(slot, definition->indkey.values[0]))
-		return;
 	for (int i = 0; i < definition->indnatts; i++)
 		values[i] = slot_getattr(slot, definition->indkey.values[i], &nulls[i]);
 
@@ -60,112 +34,127 @@ insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, Novelty 
 }
 
 static void
-insert_index_entries(Relation heap, TupleTableSlot *slot, Novelty novelty)
+insert_index_entries(const Table *table, TupleTableSlot *slot, Novelty novelty)
 {
-	List	 *indexes = RelationGetIndexList(heap);
-	ListCell *cell;
-
-	foreach (cell, indexes)
+	for (int i = 0; i < table->nindexes; i++)
 	{
-		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		const TableIndex *known = &table->indexes[i];
+		Relation		  index;
 
+		if (known->unless_null != InvalidAttrNumber && slot_attisnull(slot, known->unless_null))
+			continue;
+		index = index_open(known->oid, RowExclusiveLock);
+		if (index->rd_index->indisready && !known->plain)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("pg_coord cannot maintain index \"%s\"", RelationGetRelationName(index)),
+					errhint("Drop it. Only b-tree indexes on plain columns can be added."));
 		if (index->rd_index->indisready)
-			insert_index_entry(heap, index, slot, novelty);
+			insert_index_entry(table->heap, index, slot, novelty);
 		index_close(index, NoLock);
 	}
-	list_free(indexes);
 }
 
-static Relation
-begin_write(const StoreTable *table)
+static Table *
+begin_write(const StoreTable *layout)
 {
 	xact_note_write();
-	return catalog_open_table(table, RowExclusiveLock);
-}
-
-/* Returns false if the row is no longer the newest version. */
-static bool
-update_row(Relation heap, RowId *row, TupleTableSlot *slot)
-{
-	bool needs_entries;
-
-	if (compat_tuple_update(heap, row, slot, &needs_entries) != TM_Ok)
-		return false;
-	if (needs_entries)
-		insert_index_entries(heap, slot, NEW_VERSION);
-	return true;
-}
-
-static void
-end_write(Relation heap)
-{
-	table_close(heap, NoLock);
-	CommandCounterIncrement();
+	return table_begin(layout, RowExclusiveLock);
 }
 
 static TupleTableSlot *
-slot_with(const StoreTable *table, Relation heap, const void *row)
+slot_with(const Table *table, const void *row)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(heap), &TTSOpsVirtual);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(table->heap), &TTSOpsVirtual);
 
 	row_to_slot(table, row, slot);
 	return slot;
 }
 
 void
-store_insert(const StoreTable *table, void *row)
+store_insert(const StoreTable *layout, void *row)
 {
-	Relation		heap = begin_write(table);
-	TupleTableSlot *slot = slot_with(table, heap, row);
+	Table		   *table = begin_write(layout);
+	RowKey			key = row_key(table, row);
+	TupleTableSlot *slot = slot_with(table, row);
 
-	simple_table_tuple_insert(heap, slot);
+	simple_table_tuple_insert(table->heap, slot);
 	*(RowId *) row = slot->tts_tid;
-	insert_index_entries(heap, slot, shortcut_note_insert(table, heap, row) ? NEW_ROW : NEW_KEY);
+	insert_index_entries(table, slot, shortcut_note_insert(&key, row) ? NEW_ROW : NEW_KEY);
+	hint_leave(&key, row);
 	ExecDropSingleTupleTableSlot(slot);
-	end_write(heap);
+	table_end(table);
+	CommandCounterIncrement();
 }
 
-void
-store_update(const StoreTable *table, void *row)
+/* Returns false if the row is no longer the newest version. */
+static bool
+update_row(const Table *table, RowId *id, TupleTableSlot *slot, bool *moved)
 {
-	Relation		heap = begin_write(table);
-	TupleTableSlot *slot = slot_with(table, heap, row);
-
-	if (!update_row(heap, row, slot))
-		elog(ERROR, "a row of coord_store.%s changed after it was read", table->name);
-	*(RowId *) row = slot->tts_tid;
-	shortcut_remember(table, heap, row, false);
-	ExecDropSingleTupleTableSlot(slot);
-	end_write(heap);
-}
-
-bool
-store_scan_update(StoreScan *scan, void *row)
-{
-	if (scan->update == NULL)
-	{
-		MemoryContext outer = MemoryContextSwitchTo(scan->context);
-
-		table_close(begin_write(scan->table), NoLock);
-		scan->update = MakeSingleTupleTableSlot(RelationGetDescr(scan->heap), &TTSOpsVirtual);
-		MemoryContextSwitchTo(outer);
-	}
-	ExecClearTuple(scan->update);
-	row_to_slot(scan->table, row, scan->update);
-	if (!update_row(scan->heap, row, scan->update))
+	if (compat_tuple_update(table->heap, id, slot, moved) != TM_Ok)
 		return false;
-	*(RowId *) row = scan->update->tts_tid;
+	if (*moved)
+		insert_index_entries(table, slot, NEW_VERSION);
+	*id = slot->tts_tid;
 	CommandCounterIncrement();
 	return true;
 }
 
 void
-store_delete(const StoreTable *table, const void *row)
+write_version(const RowKey *key, RowId *id, TupleTableSlot *slot)
 {
-	Relation heap = begin_write(table);
-	RowId	 id = *(const RowId *) row;
+	bool moved;
 
-	simple_table_tuple_delete(heap, &id, InvalidSnapshot);
-	shortcut_remember(table, heap, row, true);
-	end_write(heap);
+	if (!update_row(key->table, id, slot, &moved))
+		elog(ERROR, "a row of coord_store.%s changed after it was read", key->table->layout->name);
+	if (moved)
+		hint_leave(key, id);
+	shortcut_remember(key, id, false);
+}
+
+void
+store_update(const StoreTable *layout, void *row)
+{
+	Table *table = begin_write(layout);
+	RowKey key = row_key(table, row);
+
+	if (!gather_update(&key))
+	{
+		TupleTableSlot *slot = slot_with(table, row);
+
+		write_version(&key, row, slot);
+		ExecDropSingleTupleTableSlot(slot);
+	}
+	table_end(table);
+}
+
+bool
+store_scan_update(StoreScan *scan, void *row)
+{
+	bool moved;
+
+	if (scan->update == NULL)
+	{
+		MemoryContext outer = MemoryContextSwitchTo(scan->context);
+
+		table_end(begin_write(scan->table->layout));
+		scan->update =
+			MakeSingleTupleTableSlot(RelationGetDescr(scan->table->heap), &TTSOpsVirtual);
+		MemoryContextSwitchTo(outer);
+	}
+	row_to_slot(scan->table, row, scan->update);
+	return update_row(scan->table, row, scan->update, &moved);
+}
+
+void
+store_delete(const StoreTable *layout, const void *row)
+{
+	Table *table = begin_write(layout);
+	RowKey key = row_key(table, row);
+	RowId  id = *(const RowId *) row;
+
+	gather_forget(&key, &id);
+	simple_table_tuple_delete(table->heap, &id, InvalidSnapshot);
+	shortcut_remember(&key, &id, true);
+	table_end(table);
+	CommandCounterIncrement();
 }

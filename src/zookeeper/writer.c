@@ -153,6 +153,7 @@ run_and_commit(Bytes batch)
 	if (!OidIsValid(store_hold_installation()) || !attach_database() || my_database->recovering)
 		proc_exit(0);
 	xact_vouch_for_reads();
+	store_begin_gathering();
 	savepoints = 0;
 	stop_at = clock_after_ms(BATCH_MAX_MS);
 	for (running = 0; batch.length > 0 && (running == 0 || !batch_is_spent()); running++)
@@ -164,6 +165,7 @@ run_and_commit(Bytes batch)
 		answer_run(&run, digests, frames);
 	}
 	running = NO_RUN;
+	store_end_gathering();
 	wire_shared->committing = GetTopTransactionIdIfAny();
 	process_commit();
 

@@ -288,18 +288,22 @@ writes_run(Caller *caller, int64 session, const Request *request, StringInfo out
 	if (!writes_need_savepoint(request))
 		return run_operation(caller, session, request, out);
 
+	store_end_gathering();
 	BeginInternalSubTransaction(NULL);
+	store_begin_gathering();
 	MemoryContextSwitchTo(context);
 	if (request->opcode == OP_MULTI)
 		status = run_multi(caller, session, request->operations, out);
 	else
 		status = translate_result(session_close(caller, session));
+	store_end_gathering();
 	if (status == ZK_OK)
 		ReleaseCurrentSubTransaction();
 	else
 		RollbackAndReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	store_begin_gathering();
 
 	/* The failure of one of a multi's operations is told in the reply's body. */
 	return out->len > start && status != ZK_WOULD_BLOCK ? ZK_OK : status;

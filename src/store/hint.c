@@ -1,0 +1,104 @@
+/*
+ * Where the index last led for a key, so that the next lookup can skip the index.
+ *
+ * Hints are in shared memory, one to a slot, and are read and written without a lock. None is
+ * trusted: a row counts only if it is visible and has the key, and the index decides otherwise. So
+ * nothing needs to clear them, and any bytes will do at the start. A hint leads to the head of a
+ * HOT chain, and lasts through updates by any process.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "base/shared.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "storage/bufmgr.h"
+#include "storage/shmem.h"
+#include "store/internal.h"
+#include "utils/snapmgr.h"
+
+/* About one for each row that the buffers can hold, and 16 MB at most. */
+#define HINTS_PER_BUFFER 16
+#define MAX_HINTS (2 * 1024 * 1024)
+
+typedef struct Hint
+{
+	RowId  row;
+	uint16 tag; /* more of the hash, so that another key rarely costs a page */
+} Hint;
+
+static volatile Hint *hints;
+static uint32		  mask;
+
+static uint32
+hint_count(void)
+{
+	return pg_prevpower2_32(Min((uint64) NBuffers * HINTS_PER_BUFFER, MAX_HINTS));
+}
+
+static Size
+hints_size(void)
+{
+	return hint_count() * sizeof(Hint);
+}
+
+static void
+hints_attach(const char *name)
+{
+	bool found;
+
+	hints = ShmemInitStruct(name, hints_size(), &found);
+	mask = hint_count() - 1;
+}
+
+void
+store_init(void)
+{
+	static const SharedArea area = {"pg_coord row hints", hints_size, hints_attach};
+
+	shared_register(&area);
+}
+
+static uint16
+tag_of(const RowKey *key)
+{
+	return (uint16) (key->hash >> 48);
+}
+
+/* VACUUM may have cut the table short since the hint was left, but cannot while we lock it. */
+static bool
+is_within(Table *table, const RowId *row)
+{
+	if (!ItemPointerIsValid(row))
+		return false;
+	if (ItemPointerGetBlockNumber(row) >= table->blocks)
+		table->blocks = RelationGetNumberOfBlocks(table->heap);
+	return ItemPointerGetBlockNumber(row) < table->blocks;
+}
+
+bool
+hint_find(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot)
+{
+	Hint				 hint = hints[key->hash & mask];
+	IndexFetchTableData *fetch;
+	bool				 again = false;
+	bool				 found;
+
+	if (hint.tag != tag_of(key) || !is_within(key->table, &hint.row))
+		return false;
+
+	/* What SnapshotSelf sees is the latest at that moment, and it costs nothing to take. */
+	fetch = table_index_fetch_begin(key->table->heap);
+	found = table_index_fetch_tuple(fetch, &hint.row, snapshot ? snapshot : SnapshotSelf, slot,
+									&again, NULL);
+	table_index_fetch_end(fetch);
+	return found && row_key_matches(key, slot);
+}
+
+void
+hint_leave(const RowKey *key, const RowId *indexed)
+{
+	/* The rows of the change log would only push out others. */
+	if (key->table->looked_up)
+		hints[key->hash & mask] = (Hint){*indexed, tag_of(key)};
+}
