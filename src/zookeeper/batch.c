@@ -13,34 +13,34 @@
 #include "zookeeper/writes.h"
 #include "zookeeper/zookeeper.h"
 
-/* A run or a batch takes no more once it has reached one of these. */
+/* A run or a message takes no more once it has reached one of these. */
 #define RUN_REQUESTS 128
-#define BATCH_REQUESTS 1024
-#define BATCH_BYTES (WRITER_QUEUE_BYTES / 2)
+#define MESSAGE_BYTES (WRITER_QUEUE_BYTES / 4)
 
-typedef enum Stage
+#define MAX_MEMBERS 1024
+
+typedef struct Outcome
 {
-	STAGE_NONE,
-	STAGE_SENDING,
-	STAGE_RUNNING,
-	STAGE_REPORTED
-} Stage;
+	dlist_node link;
+	int64	   position;
+	Bytes	   answers; /* not passed on yet */
+	char	   message[FLEXIBLE_ARRAY_MEMBER];
+} Outcome;
 
-typedef struct Member
-{
-	Connection *connection;
-	Turn		next_turn;
-} Member;
+static WriterSegment *shared;
+static shm_mq_handle *to_writer;
+static shm_mq_handle *from_writer;
 
-static shm_mq_handle *batches;
-static shm_mq_handle *outcomes;
+static StringInfoData message; /* empty unless it is still being sent */
+static dlist_head	  outcomes;
+static uint32		  outcomes_received;
 
-static Stage		  stage;
-static StringInfoData message;
-static Member		  members[BATCH_REQUESTS];
-static int			  member_count;
-static int64		  position;
-static Bytes		  answers; /* not passed on yet; valid until the next receive */
+/* The connections whose runs are not answered yet: a ring, oldest first. */
+static Connection *members[MAX_MEMBERS];
+static int		   first_member;
+static int		   member_count;
+
+#define member(index) members[(first_member + (index)) % MAX_MEMBERS]
 
 bool
 batch_start_writer(void)
@@ -49,18 +49,16 @@ batch_start_writer(void)
 	BackgroundWorkerHandle *handle;
 	MemoryContext			outer;
 	dsm_segment			   *segment;
-	shm_mq				   *to_writer;
-	shm_mq				   *from_writer;
 	bool					started;
 
-	if (batches != NULL)
+	if (shared != NULL)
 		return true;
 	outer = MemoryContextSwitchTo(TopMemoryContext);
-	segment = dsm_create(2 * WRITER_QUEUE_BYTES, 0);
-	to_writer = shm_mq_create(dsm_segment_address(segment), WRITER_QUEUE_BYTES);
-	from_writer = shm_mq_create((char *) to_writer + WRITER_QUEUE_BYTES, WRITER_QUEUE_BYTES);
-	shm_mq_set_sender(to_writer, MyProc);
-	shm_mq_set_receiver(from_writer, MyProc);
+	segment = dsm_create(sizeof(WriterSegment), 0);
+	shared = dsm_segment_address(segment);
+	pg_atomic_init_u64(&shared->committing, 0);
+	shm_mq_set_sender(shm_mq_create(shared->runs, WRITER_QUEUE_BYTES), MyProc);
+	shm_mq_set_receiver(shm_mq_create(shared->outcomes, WRITER_QUEUE_BYTES), MyProc);
 
 	writer.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(segment));
 	writer.bgw_restart_time = BGW_NEVER_RESTART;
@@ -68,12 +66,15 @@ batch_start_writer(void)
 	started = RegisterDynamicBackgroundWorker(&writer, &handle);
 	if (started)
 	{
-		batches = shm_mq_attach(to_writer, segment, handle);
-		outcomes = shm_mq_attach(from_writer, segment, handle);
+		to_writer = shm_mq_attach((shm_mq *) shared->runs, segment, handle);
+		from_writer = shm_mq_attach((shm_mq *) shared->outcomes, segment, handle);
 		initStringInfo(&message);
 	}
 	else
+	{
 		dsm_detach(segment);
+		shared = NULL;
+	}
 	MemoryContextSwitchTo(outer);
 	return started;
 }
@@ -91,9 +92,9 @@ patience_of(const Connection *connection)
 	return (int32) Min(Max(parked_ms / 2, WRITER_MIN_PATIENCE_MS), WRITER_MAX_PATIENCE_MS);
 }
 
-/* The writes that its frames begin with. Adds their number to *requests. */
+/* The writes that its frames begin with. */
 static Bytes
-leading_writes(const Connection *connection, int *requests)
+leading_writes(const Connection *connection)
 {
 	Bytes rest = connection_frames(connection);
 	Bytes writes = {rest.start, 0};
@@ -101,40 +102,37 @@ leading_writes(const Connection *connection, int *requests)
 	int32 xid;
 	int32 opcode;
 
-	for (int count = 0; count < RUN_REQUESTS && writes.length < BATCH_BYTES; count++)
+	for (int count = 0; count < RUN_REQUESTS && writes.length < MESSAGE_BYTES; count++)
 	{
 		if (decode_frame(rest, REQUEST_MAX_BYTES, &body) != FRAME_COMPLETE ||
 			!decode_header(body, &xid, &opcode) || !writes_include(opcode))
 			break;
 		writes.length += message_take(&rest, FRAME_PREFIX_BYTES + body.length).length;
-		++*requests;
 	}
 	return writes;
 }
 
-/* Returns how many requests it added. */
-static int
+static void
 add_run(Connection *connection)
 {
-	int		  requests = connection->phase == PHASE_GREETING;
-	Bytes	  frames = requests ? (Bytes){"", 0} : leading_writes(connection, &requests);
+	Bytes frames =
+		connection->phase == PHASE_GREETING ? (Bytes){"", 0} : leading_writes(connection);
 	Run		  run = {.session = connection->session,
 					 .timeout_ms = connection->timeout_ms,
 					 .patience_ms = patience_of(connection),
 					 .frames_length = frames.length,
 					 .address = connection->address};
-	ListCell *digest;
+	ListCell *identity;
 
-	foreach (digest, connection->caller.identities)
-		run.digests_length += strlen(lfirst(digest)) + 1;
+	foreach (identity, connection->caller.identities)
+		run.identities_length += strlen(lfirst(identity)) + 1;
 	appendBinaryStringInfo(&message, (char *) &run, sizeof(run));
-	foreach (digest, connection->caller.identities)
-		appendBinaryStringInfo(&message, lfirst(digest), (int) strlen(lfirst(digest)) + 1);
+	foreach (identity, connection->caller.identities)
+		appendBinaryStringInfo(&message, lfirst(identity), (int) strlen(lfirst(identity)) + 1);
 	appendBinaryStringInfo(&message, frames.start, (int) frames.length);
 
-	members[member_count++] = (Member){connection, TURN_QUEUED};
+	member(member_count++) = connection;
 	connection_set_turn(connection, TURN_WRITER);
-	return requests;
 }
 
 /* Returns whether the whole message has gone, or come. */
@@ -147,27 +145,26 @@ is_through(shm_mq_result result)
 	return result == SHM_MQ_SUCCESS;
 }
 
-static void
-go_on_sending(void)
+static bool
+can_add_run(void)
 {
-	if (is_through(shm_mq_send(batches, message.len, message.data, true, true)))
-		stage = STAGE_RUNNING;
+	return connection_first(TURN_QUEUED) && member_count < MAX_MEMBERS &&
+		   message.len < MESSAGE_BYTES;
 }
 
+/* If the queue is full, the writer sets our latch once it has made room. */
 void
 batch_submit(void)
 {
-	int requests = 0;
-
-	if (stage != STAGE_NONE || connection_first(TURN_QUEUED) == NULL)
-		return;
-	resetStringInfo(&message);
-	while (connection_first(TURN_QUEUED) && member_count < BATCH_REQUESTS &&
-		   requests < BATCH_REQUESTS && message.len < BATCH_BYTES)
-		requests += add_run(connection_first(TURN_QUEUED));
-	wire_shared->committing = InvalidTransactionId;
-	stage = STAGE_SENDING;
-	go_on_sending();
+	while (message.len > 0 || can_add_run())
+	{
+		if (message.len == 0)
+			while (can_add_run())
+				add_run(connection_first(TURN_QUEUED));
+		if (!is_through(shm_mq_send(to_writer, message.len, message.data, true, true)))
+			return;
+		resetStringInfo(&message);
+	}
 }
 
 bool
@@ -176,22 +173,24 @@ batch_exchange(void)
 	void *start;
 	Size  length;
 
-	if (stage == STAGE_SENDING)
-		go_on_sending();
-	if (stage != STAGE_REPORTED && is_through(shm_mq_receive(outcomes, &length, &start, true)))
+	while (is_through(shm_mq_receive(from_writer, &length, &start, true)))
 	{
-		answers = (Bytes){start, length};
-		message_read(&answers, &position);
-		stage = STAGE_REPORTED;
+		Outcome *outcome =
+			MemoryContextAlloc(connection_context, offsetof(Outcome, message) + length);
+
+		outcome->answers = (Bytes){memcpy(outcome->message, start, length), length};
+		message_read(&outcome->answers, &outcome->position);
+		dlist_push_tail(&outcomes, &outcome->link);
+		outcomes_received++;
 	}
-	return stage == STAGE_REPORTED;
+	return !dlist_is_empty(&outcomes);
 }
 
 bool
 batch_includes(int64 session)
 {
 	for (int i = 0; i < member_count; i++)
-		if (members[i].connection->session == session)
+		if (member(i)->session == session)
 			return true;
 	return false;
 }
@@ -199,28 +198,31 @@ batch_includes(int64 session)
 bool
 batch_is_unreported_in(Snapshot snapshot)
 {
-	TransactionId xid = wire_shared->committing;
+	uint64		  committing = pg_atomic_read_u64(&shared->committing);
+	int32		  unreported = (int32) ((uint32) (committing >> 32) - outcomes_received);
+	TransactionId xid = (TransactionId) committing;
 
-	return (stage == STAGE_SENDING || stage == STAGE_RUNNING) && TransactionIdIsValid(xid) &&
-		   !XidInMVCCSnapshot(xid, snapshot);
-}
-
-int64
-batch_position(void)
-{
-	return stage == STAGE_REPORTED ? position : 0;
+	return unreported > 1 ||
+		   (unreported == 1 && TransactionIdIsValid(xid) && !XidInMVCCSnapshot(xid, snapshot));
 }
 
 static void
-pass_on(Member *member, Status status, Bytes body)
+end_run(Connection *connection, Status status)
 {
-	Connection *connection = member->connection;
-	Grant		grant;
-	Reply		reply;
+	first_member = (first_member + 1) % MAX_MEMBERS;
+	member_count--;
+	if (status == ZK_WOULD_BLOCK)
+		connection_park(connection);
+	else
+		connection_set_turn(connection, TURN_READY);
+}
 
-	member->next_turn = status == ZK_WOULD_BLOCK ? TURN_PARKED : TURN_READY;
-	if (connection->phase == PHASE_CLOSED || status == ZK_WOULD_BLOCK)
-		return;
+static void
+pass_on(Connection *connection, Status status, Bytes body)
+{
+	Grant grant;
+	Reply reply;
+
 	if (connection->phase == PHASE_OPEN)
 	{
 		reply = reply_begin(connection);
@@ -236,43 +238,46 @@ pass_on(Member *member, Status status, Bytes body)
 		connection_close(connection, "no session could be opened; see coord.max_sessions");
 }
 
-void
-batch_reply_through(size_t logged)
+/* Returns whether it has passed on all. */
+static bool
+pass_on_through(Outcome *outcome, size_t logged)
 {
-	while (answers.length > 0)
+	while (outcome->answers.length > 0)
 	{
-		Bytes  rest = answers;
+		Bytes  rest = outcome->answers;
 		Answer answer;
 		Bytes  body;
 
 		message_read(&rest, &answer);
 		if (answer.logged > logged)
-			return;
+			return false;
 		body = message_take(&rest, answer.body_length);
-		answers = rest;
-		pass_on(&members[answer.run], answer.status, body);
+		outcome->answers = rest;
+		if (answer.status == ZK_WOULD_BLOCK || answer.status == ZK_NOT_RUN)
+			end_run(member(0), answer.status);
+		else if (member(0)->phase != PHASE_CLOSED)
+			pass_on(member(0), answer.status, body);
+	}
+	return true;
+}
+
+void
+batch_reply_before(int64 position, size_t offset)
+{
+	while (!dlist_is_empty(&outcomes))
+	{
+		Outcome *outcome = dlist_head_element(Outcome, link, &outcomes);
+
+		if (outcome->position > position ||
+			!pass_on_through(outcome, outcome->position == position ? offset : SIZE_MAX))
+			return;
+		dlist_delete(&outcome->link);
+		pfree(outcome);
 	}
 }
 
 void
 batch_reply_to_all(void)
 {
-	if (stage != STAGE_REPORTED)
-		return;
-	batch_reply_through(SIZE_MAX);
-	for (int i = 0; i < member_count; i++)
-	{
-		Connection *connection = members[i].connection;
-
-		if (members[i].next_turn == TURN_PARKED)
-			connection_park(connection);
-		else
-			connection_set_turn(connection, members[i].next_turn);
-	}
-
-	/* Those that the writer did not get to are first in the next batch. */
-	while (member_count > 0)
-		if (members[--member_count].next_turn == TURN_QUEUED)
-			connection_favour(members[member_count].connection);
-	stage = STAGE_NONE;
+	batch_reply_before(PG_INT64_MAX, SIZE_MAX);
 }

@@ -12,25 +12,22 @@
 /* Starts the writer. Returns false if no worker slot is free. */
 extern bool batch_start_writer(void);
 
-/* Unless a batch is running, makes one of the connections that are queued. */
+/* Sends the writes of the connections that are queued. */
 extern void batch_submit(void);
 
-/* Moves the messages along. Returns whether an outcome has come. Exits if the writer has. */
+/* Moves the messages along. Returns whether any outcome awaits its replies. Exits if the writer
+ * has. */
 extern bool batch_exchange(void);
 
-/* Whether the running batch has a request of the session. */
+/* Whether a request of the session has been sent and not answered. */
 extern bool batch_includes(int64 session);
 
-/* Whether the snapshot sees the end of the running batch, whose outcome has not come yet. */
+/* Whether the snapshot may see the end of a batch whose outcome has not come yet. */
 extern bool batch_is_unreported_in(Snapshot snapshot);
 
-/* Once the outcome has come: the batch's position in the change log. Otherwise 0. */
-extern int64 batch_position(void);
+/* Sends the replies that precede the record at that offset in a row of the change log. */
+extern void batch_reply_before(int64 position, size_t offset);
 
-/* Sends the replies of the requests whose records end within that many bytes. */
-extern void batch_reply_through(size_t logged);
-
-/* Sends the rest, and ends the batch. Does nothing before the outcome has come. */
 extern void batch_reply_to_all(void);
 
 #endif

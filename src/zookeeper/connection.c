@@ -153,12 +153,6 @@ connection_first(Turn turn)
 }
 
 void
-connection_favour(Connection *connection)
-{
-	dlist_move_head(&turns[connection->turn], &connection->turn_link);
-}
-
-void
 connection_park(Connection *connection)
 {
 	Moment now = clock_now();

@@ -112,9 +112,6 @@ extern void connection_free(Connection *connection);
 extern void		   connection_set_turn(Connection *connection, Turn turn);
 extern Connection *connection_first(Turn turn);
 
-/* Puts it at the head of its turn's queue. */
-extern void connection_favour(Connection *connection);
-
 /* Has the first request tried again later: the longer it has waited, the later. */
 extern void connection_park(Connection *connection);
 

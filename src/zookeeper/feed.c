@@ -77,14 +77,12 @@ deliver_row(const LogRow *row)
 {
 	Records		records = changelog_records(row);
 	const char *first = records.next;
-	bool		is_batch = row->position == batch_position();
 	size_t		offset = 0;
 	Record		record;
 
 	while (changelog_next_record(&records, &record))
 	{
-		if (is_batch)
-			batch_reply_through(offset);
+		batch_reply_before(row->position, offset);
 		if (record_is_change(&record))
 			watches_fire(&record);
 		else if (record.kind == RECORD_UNLOGGED)
@@ -115,8 +113,6 @@ deliver_rows(int64 horizon, Snapshot visible)
 			index++;
 		else
 			positions_insert(above, index++, row.position);
-		if (row.position == batch_position())
-			batch_reply_to_all();
 	}
 	MemoryContextSwitchTo(outer);
 	store_scan_end(scan);
@@ -143,7 +139,7 @@ feed_open(void)
 	if (on_standby)
 		horizon = standby_horizon(visible);
 	withheld = !replication_is_confirmed();
-	if (withheld || batch_is_unreported_in(visible))
+	if (withheld || (!on_standby && batch_is_unreported_in(visible)))
 		return NULL;
 
 	/* With nobody to tell, it is enough to note which rows above the horizon are visible. */

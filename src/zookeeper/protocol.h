@@ -71,7 +71,8 @@ typedef enum Status
 
 	/* Ours, and never sent. */
 	ZK_WOULD_BLOCK = 1, /* the request is to be tried again */
-	ZK_HANG_UP = 2		/* it gets no reply, and its connection is closed */
+	ZK_HANG_UP = 2,		/* it gets no reply, and its connection is closed */
+	ZK_NOT_RUN = 3		/* the writer has not come to it */
 } Status;
 
 typedef enum CreateMode

@@ -16,42 +16,49 @@
 #include "zookeeper/writes.h"
 #include "zookeeper/zookeeper.h"
 
-/* A batch holds its locks and its replies until it ends, so it takes no new request after this. */
+/* A batch holds its locks and its replies until it ends, so it takes no new request after these. */
+#define BATCH_MAX_REQUESTS 1024
 #define BATCH_MAX_MS 25
 
 /* Beyond PGPROC_MAX_CACHED_SUBXIDS every snapshot on the server gets slower. Lock waits use some.
  */
 #define BATCH_MAX_SAVEPOINTS (PGPROC_MAX_CACHED_SUBXIDS - 16)
 
-#define NO_RUN (-1)
-
 PGDLLEXPORT void coord_writer_main(Datum segment_handle);
 
+static WriterSegment *shared;
+static shm_mq_handle *from_listener;
+static Bytes		  waiting; /* runs that have been received; valid until the next receive */
 static StringInfoData outcome;
 static MemoryContext  request_context;
 
 /* Of the batch in hand. */
-static int	  running = NO_RUN;
+static uint32 batch_number;
+static int	  runs_taken;
+static bool	  in_run;
+static int	  requests;
 static int	  savepoints;
 static Moment stop_at;
 
 static bool
 batch_is_spent(void)
 {
-	return savepoints >= BATCH_MAX_SAVEPOINTS || clock_now() > stop_at;
+	return requests >= BATCH_MAX_REQUESTS || savepoints >= BATCH_MAX_SAVEPOINTS ||
+		   clock_now() > stop_at;
 }
 
 static int
 begin_answer(void)
 {
-	appendStringInfoSpaces(&outcome, sizeof(Answer));
+	enlargeStringInfo(&outcome, sizeof(Answer));
+	outcome.len += sizeof(Answer);
 	return outcome.len;
 }
 
 static void
-end_answer(int body, int run, Status status, size_t logged)
+end_answer(int body, Status status, size_t logged)
 {
-	Answer answer = {run, status, status == ZK_OK ? outcome.len - body : 0, logged};
+	Answer answer = {status, status == ZK_OK ? outcome.len - body : 0, logged};
 
 	outcome.len = body + (int) answer.body_length;
 	memcpy(outcome.data + body - sizeof(Answer), &answer, sizeof(Answer));
@@ -75,64 +82,87 @@ open_session(Caller *caller, int32 timeout_ms)
 
 /* Returns whether the connection's next request may run. */
 static bool
-answer_request(Caller *caller, int64 session, Bytes frame)
+answer_request(Caller *caller, int64 session, Bytes frame, Status *status)
 {
 	int		body = begin_answer();
 	Request request;
-	Status	status = ZK_HANG_UP;
 
+	requests++;
+	*status = ZK_HANG_UP;
 	if (decode_request(frame, &request))
-		status = translate_result(session_check_alive(caller, session));
-	if (status == ZK_OK)
+		*status = translate_result(session_check_alive(caller, session));
+	if (*status == ZK_OK)
 	{
 		savepoints += writes_need_savepoint(&request);
-		status = writes_run(caller, session, &request, &outcome);
+		*status = writes_run(caller, session, &request, &outcome);
 	}
-	end_answer(body, running, status, changelog_pending_length());
-	return status != ZK_WOULD_BLOCK && status != ZK_HANG_UP && status != ZK_SESSION_EXPIRED &&
+	end_answer(body, *status, changelog_pending_length());
+	return *status != ZK_WOULD_BLOCK && *status != ZK_HANG_UP && *status != ZK_SESSION_EXPIRED &&
 		   request.opcode != OP_CLOSE_SESSION;
 }
 
 static void
-answer_run(const Run *run, Bytes digests, Bytes frames)
+answer_run(const Run *run, Bytes identities, Bytes frames)
 {
 	Caller caller = {.address = &run->address, .patience_ms = run->patience_ms};
+	Status status = ZK_OK;
 	Bytes  frame;
 	bool   more = true;
 
-	while (digests.length > 0)
+	while (identities.length > 0)
 	{
-		Bytes digest = message_take(&digests, strlen(digests.start) + 1);
+		Bytes identity = message_take(&identities, strlen(identities.start) + 1);
 
-		caller.identities = lappend(caller.identities, unconstify(char *, digest.start));
+		caller.identities = lappend(caller.identities, unconstify(char *, identity.start));
 	}
 	if (run->session == 0)
 	{
-		int	   body = begin_answer();
-		Status status = open_session(&caller, run->timeout_ms);
+		int body = begin_answer();
 
-		end_answer(body, running, status, changelog_pending_length());
+		status = open_session(&caller, run->timeout_ms);
+		end_answer(body, status, changelog_pending_length());
 	}
 	while (more && decode_frame(frames, REQUEST_MAX_BYTES, &frame) == FRAME_COMPLETE)
 	{
 		MemoryContext outer = MemoryContextSwitchTo(request_context);
 
 		message_take(&frames, FRAME_PREFIX_BYTES + frame.length);
-		more = answer_request(&caller, run->session, frame) && !batch_is_spent();
+		more = answer_request(&caller, run->session, frame, &status) && !batch_is_spent();
 		caller.patience_ms = WRITER_MIN_PATIENCE_MS;
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(request_context);
 	}
+	if (status != ZK_WOULD_BLOCK)
+		end_answer(begin_answer(), ZK_NOT_RUN, changelog_pending_length());
+}
+
+/* Exits once the listener is gone. */
+static bool
+has_run(void)
+{
+	void		 *start;
+	Size		  length;
+	shm_mq_result result;
+
+	if (waiting.length > 0)
+		return true;
+	result = shm_mq_receive(from_listener, &length, &start, true);
+	if (result == SHM_MQ_DETACHED)
+		proc_exit(0);
+	if (result == SHM_MQ_SUCCESS)
+		waiting = (Bytes){start, length};
+	return result == SHM_MQ_SUCCESS;
 }
 
 static Run
-take_run(Bytes *batch, Bytes *digests, Bytes *frames)
+take_run(Bytes *identities, Bytes *frames)
 {
 	Run run;
 
-	message_read(batch, &run);
-	*digests = message_take(batch, run.digests_length);
-	*frames = message_take(batch, run.frames_length);
+	message_read(&waiting, &run);
+	*identities = message_take(&waiting, run.identities_length);
+	*frames = message_take(&waiting, run.frames_length);
+	runs_taken++;
 	return run;
 }
 
@@ -144,92 +174,92 @@ begin_outcome(void)
 }
 
 static void
-run_and_commit(Bytes batch)
+run_and_commit(void)
 {
-	int64 earlier_position = changelog_own_position();
-	int64 position;
-
 	process_begin("running the writes of ZooKeeper clients");
 	if (!OidIsValid(store_hold_installation()) || !attach_database() || my_database->recovering)
 		proc_exit(0);
 	xact_vouch_for_reads();
 	store_begin_gathering();
-	savepoints = 0;
 	stop_at = clock_after_ms(BATCH_MAX_MS);
-	for (running = 0; batch.length > 0 && (running == 0 || !batch_is_spent()); running++)
+	do
 	{
-		Bytes digests;
+		Bytes identities;
 		Bytes frames;
-		Run	  run = take_run(&batch, &digests, &frames);
+		Run	  run = take_run(&identities, &frames);
 
-		answer_run(&run, digests, frames);
-	}
-	running = NO_RUN;
+		in_run = true;
+		answer_run(&run, identities, frames);
+		in_run = false;
+	} while (!batch_is_spent() && has_run());
 	store_end_gathering();
-	wire_shared->committing = GetTopTransactionIdIfAny();
+	pg_atomic_write_u64(&shared->committing,
+						(uint64) batch_number << 32 | GetTopTransactionIdIfAny());
 	process_commit();
-
-	position = changelog_own_position();
-	if (position != earlier_position)
-		memcpy(outcome.data, &position, sizeof(position));
 }
 
 /* An error costs the connection whose request raised it, or all in the batch if none did. */
 static void
-blame_for_error(Bytes batch)
+blame_for_error(void)
 {
-	begin_outcome();
-	for (int run = 0; batch.length > 0; run++)
-	{
-		Bytes unused;
+	Bytes unused;
 
-		take_run(&batch, &unused, &unused);
-		if (running == NO_RUN || running == run)
-			end_answer(begin_answer(), run, ZK_HANG_UP, 0);
+	if (runs_taken == 0)
+		take_run(&unused, &unused);
+	begin_outcome();
+	for (int run = 1; run <= runs_taken; run++)
+	{
+		if (!in_run || run == runs_taken)
+			end_answer(begin_answer(), ZK_HANG_UP, 0);
+		end_answer(begin_answer(), ZK_NOT_RUN, 0);
 	}
-	running = NO_RUN;
+	in_run = false;
 }
 
 static void
-answer_batch(Bytes batch)
+answer_batch(void)
 {
 	static int failure;
 
+	int64 earlier_position = changelog_own_position();
+	int64 position;
+
+	batch_number++;
+	runs_taken = requests = savepoints = 0;
 	begin_outcome();
 	PG_TRY();
 	{
-		run_and_commit(batch);
+		run_and_commit();
 		failure = 0;
 	}
 	PG_CATCH();
 	{
 		failure = process_recover(failure);
 		MemoryContextReset(request_context);
-		blame_for_error(batch);
+		blame_for_error();
 	}
 	PG_END_TRY();
 
 	/* SIGTERM cuts short the wait for a standby, and such a commit must not be acknowledged. */
 	CHECK_FOR_INTERRUPTS();
+
+	position = changelog_own_position();
+	if (position == earlier_position)
+		position = my_database ? changelog_last_drawn() + 1 : PG_INT64_MAX;
+	memcpy(outcome.data, &position, sizeof(position));
 }
 
-/* Exits once the listener is gone. */
-static Bytes
-await_batch(shm_mq_handle *batches)
+static void
+await_run(void)
 {
 	for (;;)
 	{
-		void		 *start;
-		Size		  length;
-		shm_mq_result result = shm_mq_receive(batches, &length, &start, true);
-		long		  timeout;
+		long timeout;
 
-		if (result == SHM_MQ_DETACHED)
-			proc_exit(0);
 		process_check_signals();
 		timeout = process_report_statistics();
-		if (result == SHM_MQ_SUCCESS)
-			return (Bytes){start, length};
+		if (has_run())
+			return;
 		wait_for_latch(timeout < 0 ? PG_INT32_MAX : timeout, WAIT_WRITER_MAIN);
 	}
 }
@@ -244,19 +274,17 @@ void
 coord_writer_main(Datum segment_handle)
 {
 	dsm_segment	  *segment;
-	char		  *queues;
-	shm_mq_handle *batches;
-	shm_mq_handle *outcomes;
+	shm_mq_handle *to_listener;
 
 	process_start();
 	segment = dsm_attach(DatumGetUInt32(segment_handle));
 	if (segment == NULL)
 		proc_exit(0);
-	queues = dsm_segment_address(segment);
-	shm_mq_set_receiver((shm_mq *) queues, MyProc);
-	shm_mq_set_sender((shm_mq *) (queues + WRITER_QUEUE_BYTES), MyProc);
-	batches = shm_mq_attach((shm_mq *) queues, segment, NULL);
-	outcomes = shm_mq_attach((shm_mq *) (queues + WRITER_QUEUE_BYTES), segment, NULL);
+	shared = dsm_segment_address(segment);
+	shm_mq_set_receiver((shm_mq *) shared->runs, MyProc);
+	shm_mq_set_sender((shm_mq *) shared->outcomes, MyProc);
+	from_listener = shm_mq_attach((shm_mq *) shared->runs, segment, NULL);
+	to_listener = shm_mq_attach((shm_mq *) shared->outcomes, segment, NULL);
 
 	wire_shared->writer = MyProcPid;
 	on_shmem_exit(sign_off, 0);
@@ -269,8 +297,9 @@ coord_writer_main(Datum segment_handle)
 	request_context = AllocSetContextCreate(TopMemoryContext, "request", ALLOCSET_DEFAULT_SIZES);
 	for (;;)
 	{
-		answer_batch(await_batch(batches));
-		if (shm_mq_send(outcomes, outcome.len, outcome.data, false, true) != SHM_MQ_SUCCESS)
+		await_run();
+		answer_batch();
+		if (shm_mq_send(to_listener, outcome.len, outcome.data, false, true) != SHM_MQ_SUCCESS)
 			proc_exit(0);
 	}
 }

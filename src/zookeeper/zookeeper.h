@@ -40,7 +40,6 @@ typedef struct WireShared
 	Latch *standby_listener; /* NULL unless there is one */
 	Oid	   database;		 /* that it serves */
 	pid_t  writer;			 /* 0 while there is none */
-	TransactionId committing; /* the running batch's transaction, from just before it commits */
 
 	slock_t	   mutex;			 /* guards the rest; see report.c */
 	uint64	   reports_asked;	 /* how many times */
