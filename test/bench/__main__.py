@@ -6,27 +6,33 @@ import os
 import pkgutil
 import re
 from pathlib import Path
-from typing import Callable
+from types import ModuleType
 
-from harness import pg_config
+from harness import ROOT, pg_config
 from harness.process import exit_on_signals
 
+from . import chart, table
 from .frame import Bench
 
+PAGE = ROOT / "docs/performance.md"
 
-def find_areas() -> dict[str, Callable[[Bench], None]]:
+# These lead the run and the chart. Other areas follow by name.
+FIRST_AREAS = ["zookeeper", "million", "replicated", "sql"]
+
+
+def find_areas() -> dict[str, ModuleType]:
     modules = {found.name: importlib.import_module(f"bench.{found.name}")
                for found in pkgutil.iter_modules([str(Path(__file__).parent)])
                if not found.name.startswith("_")}
-    return {name: module.measure for name, module in modules.items() if hasattr(module, "measure")}
+    return {name: modules[name] for name in [*FIRST_AREAS, *modules]
+            if hasattr(modules[name], "measure")}
 
 
 def whole_numbers(text: str) -> list[int]:
     return [int(word) for word in text.split(",")]
 
 
-def main() -> None:
-    areas = find_areas()
+def parse_options(areas: dict[str, ModuleType]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog='make bench ARGS="..."', description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA",
                         help=f"some of {', '.join(areas)} (default: all)")
@@ -36,23 +42,51 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3,
                         help="runs of each side, of which the median is shown (default: 3)")
     parser.add_argument("--scale", type=float, default=1,
-                        help="multiplies numbers of nodes, sessions and the like (default: 1)")
+                        help="multiplies numbers of nodes, sessions and the like; below 1, it also "
+                             "cuts ZooKeeper's warming short (default: 1)")
     parser.add_argument("--clients", type=whole_numbers, default="1,16,64", metavar="N,N",
                         help="numbers of clients, where a row varies them (default: 1,16,64)")
+    parser.add_argument("--publish", action="store_true",
+                        help="put the rows that are run in docs/performance.md, keeping the "
+                             "others, and draw docs/performance.svg from that page")
+    parser.add_argument("--chart", type=Path, metavar="FILE",
+                        help="draw this run's ratios to ZooKeeper (make sets build/bench.svg)")
     options = parser.parse_args()
     if unknown := set(options.areas) - set(areas):
         parser.error(f"no area is called {unknown.pop()}; there are {', '.join(areas)}")
     if min(options.seconds, options.rounds, options.scale, *options.clients) <= 0:
         parser.error("lengths, counts and the scale must be positive")
+    if options.publish and options.scale != 1:
+        parser.error("only rows of the full size can be published")
+    return options
 
+
+def draw(tables: dict[str, list[table.Row]], file: Path) -> None:
+    if chart.draw(tables, file):
+        print(f"\nDrew {file}")
+
+
+def main() -> None:
+    areas = find_areas()
+    options = parse_options(areas)
     exit_on_signals()
     print(f"{pg_config('--version')}, {len(os.sched_getaffinity(0))} cores shared with the "
           f"clients, fsync on. Medians of {options.rounds} runs of {options.seconds} s.")
+    tables = {}
     for name in options.areas or areas:
+        area = areas[name]
         bench = Bench(options.seconds, options.rounds, options.scale, options.clients,
                       re.compile(options.rows))
-        print(f"\n## {name}\n\n{Bench.TABLE_HEAD}", flush=True)
-        areas[name](bench)
+        print(f"\n## {area.TITLE}\n\n{table.HEAD}", end="", flush=True)
+        area.measure(bench)
+        tables[area.TITLE] = bench.reported
+        if options.publish:  # at once, so that a later area's failure loses nothing
+            PAGE.write_text(table.with_rows(PAGE.read_text(), name, area.TITLE, bench.reported))
+    if options.chart:
+        draw(tables, options.chart)
+    if options.publish:
+        draw({area.TITLE: table.read_rows(PAGE.read_text(), name) for name, area in areas.items()},
+             PAGE.with_suffix(".svg"))
 
 
 main()

@@ -30,6 +30,10 @@ class Race(NamedTuple):
         return [row, f"{row}, p99"] if self.with_p99 else [row]
 
 
+def gets_and_sets(what: str, nodes: Nodes, *shapes: Shape) -> list[Race]:
+    return [Race(f"{load}Data of {what}", Load(load, nodes), shapes) for load in ("get", "set")]
+
+
 def rows_of(races: Iterable[Race]) -> list[str]:
     return [row for race in races for shape in race.shapes for row in race.rows_at(shape)]
 

@@ -8,11 +8,11 @@ from typing import Callable
 from harness import Connection, Database, Notifications, wait_until
 from harness.cluster import Settings
 
-from .frame import Bench, at_most, excess_at_most, ratio_at_least
+from .frame import USER, Bench, at_most, excess_at_most, ratio_at_least
 from .pgbench import pgbench
 
-# An ordinary role, because the owner skips the checks of permissions.
-USER = "app"
+TITLE = "Nodes, sessions and watches from SQL"
+
 VALUE = "convert_to(repeat('x', 100), 'UTF8')"
 CONSTANT_VALUE = "'" + "y" * 100 + "'::bytea"
 

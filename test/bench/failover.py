@@ -19,6 +19,8 @@ from harness.zookeeper import Ensemble
 
 from .frame import Bench
 
+TITLE = "Failover"
+
 INTERVAL = 0.005
 
 # Each yields whether one more attempt was answered.

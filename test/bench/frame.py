@@ -1,14 +1,20 @@
 """What an area measures with: the run's options, a durable server, and rows of the table."""
 
 import re
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from statistics import median
-from typing import Callable, Optional, TypeVar
+from typing import Callable, Iterator, Optional, TypeVar
 
-from harness import Cluster
+from harness import Cluster, Database, free_port
 from harness.cluster import Settings
 
+from .table import Row
+
 T = TypeVar("T")
+
+# An ordinary role, because the owner skips the checks of permissions.
+USER = "app"
 
 
 @dataclass
@@ -44,9 +50,7 @@ class Bench:
     scale: float
     clients: list[int]
     rows: re.Pattern[str]
-
-    TABLE_HEAD = ("| Row | Unit | pg_coord | Baseline | Baseline is | Ratio | Target | Met |\n"
-                  "|---|---|--:|--:|---|--:|---|---|")
+    reported: list[Row] = field(default_factory=list)
 
     def scaled(self, size: int) -> int:
         return max(1, round(size * self.scale))
@@ -59,6 +63,20 @@ class Bench:
         """A server that syncs its commits, to be used in a with statement."""
         return Cluster({"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB",
                         "max_connections": max(self.clients) + 100, **(settings or {})})
+
+    @contextmanager
+    def database_on_tcp(self) -> Iterator[Database]:
+        """ZooKeeper has only TCP, so rows beside it use that on both sides. Only USER may."""
+        cluster = self.cluster({"listen_addresses": "127.0.0.1", "port": (port := free_port())})
+        cluster.port = port
+        cluster.environment["PGPORT"] = str(port)
+        (cluster.data_folder / "pg_hba.conf").write_text(
+            f"local all all trust\nhost bench {USER} 127.0.0.1/32 trust\n")
+        with cluster:
+            db = cluster.create_database("bench")
+            db.connect().run(f"CREATE ROLE {USER} LOGIN; GRANT USAGE ON SCHEMA coord TO {USER}; "
+                             f"GRANT ALL ON SCHEMA public TO {USER}")
+            yield db
 
     def in_turns(self, ours: Callable[[], T], baseline: Callable[[], T]) -> tuple[list[T], list[T]]:
         """Measures both sides in turn, swapping who goes first, so that drift hits them alike."""
@@ -86,7 +104,9 @@ class Bench:
         """Prints a row whose figures the area has taken itself."""
         if not self.wants(name):
             return
-        cells = [name, unit, figure(ours), figure(baseline) if baseline_name else "", baseline_name,
-                 f"{ours / baseline:.2f}" if baseline else "", target.text if target else "",
-                 "" if not target else "yes" if target.is_met(ours, baseline) else "**no**"]
-        print("| " + " | ".join(cells) + " |", flush=True)
+        row = Row(name, unit, figure(ours), figure(baseline) if baseline_name else "",
+                  baseline_name, f"{ours / baseline:.2f}" if baseline else "",
+                  target.text if target else "",
+                  "" if not target else "yes" if target.is_met(ours, baseline) else "**no**")
+        self.reported.append(row)
+        print(row, flush=True)

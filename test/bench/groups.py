@@ -7,12 +7,12 @@ from pathlib import Path
 from harness import BUILD, ROOT, Connection, Database, ZooKeeper, pg_config
 from harness.process import run
 
-from .frame import Bench, ratio_at_least, ratio_at_most
+from .frame import USER, Bench, ratio_at_least, ratio_at_most
 from .generator import Nodes, Shape, generate, make
 from .pgbench import pgbench
 
-# An ordinary role, because the owner skips the checks of permissions.
-USER = "app"
+TITLE = "Offsets and groups"
+
 MEMBERS = 16
 BATCH = 100
 

@@ -12,6 +12,8 @@ from harness import Database, Process, ZooKeeper, program
 
 from .frame import Bench, excess_at_most, ratio_at_most
 
+TITLE = "Importing"
+
 CHILDREN = 1000
 VALUE = b"v" * 100
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
-from harness import BUILD, Database, ZooKeeper, free_port, in_background, wait_until
+from harness import BUILD, Database, ZooKeeper, in_background, wait_until
 from harness.process import run
 
-from .frame import Bench, ratio_at_least
+from .frame import USER, Bench, ratio_at_least
 from .pgbench import pgbench
 
-# An ordinary role, because the owner skips the checks of permissions.
-USER = "app"
+TITLE = "Locks"
+
 LOAD = BUILD / "lock_load"
 WARM_UP_SECONDS = 5
 
@@ -94,16 +94,7 @@ def measure_fence(bench: Bench, db: Database) -> None:
 
 
 def measure(bench: Bench) -> None:
-    # ZooKeeper has only TCP, so its rows use that on both sides. Only the ordinary role may.
-    cluster = bench.cluster({"listen_addresses": "127.0.0.1", "port": (port := free_port())})
-    cluster.port = port
-    cluster.environment["PGPORT"] = str(port)
-    (cluster.data_folder / "pg_hba.conf").write_text(
-        f"local all all trust\nhost locks {USER} 127.0.0.1/32 trust\n")
-    with cluster:
-        db = cluster.create_database("locks")
-        db.connect().run(f"CREATE ROLE {USER} LOGIN; GRANT USAGE ON SCHEMA coord TO {USER}; "
-                         f"GRANT ALL ON SCHEMA public TO {USER}")
+    with bench.database_on_tcp() as db:
         measure_beside_zookeeper(bench, make_conninfo(db.dsn, host="127.0.0.1", user=USER))
         bench.compare("handoffs with 1,000 waiters", "locks/s", partial(handoffs, bench, db, 1000),
                       "with 10 waiters", partial(handoffs, bench, db, 10), ratio_at_least(0.9))

@@ -3,13 +3,11 @@
 from harness import ZooKeeper
 from harness.door import Door, door_settings
 
-from .contest import PIPELINED, SINGLY, Contest, Race, rows_of, warm_java
+from .contest import PIPELINED, SINGLY, Contest, Race, gets_and_sets, rows_of, warm_java
 from .frame import Bench, at_most, ratio_at_most
 from .generator import Load, Nodes, Shape
 
-
-def gets_and_sets(what: str, nodes: Nodes, *shapes: Shape) -> list[Race]:
-    return [Race(f"{load}Data of {what}", Load(load, nodes), shapes) for load in ("get", "set")]
+TITLE = "ZooKeeper's protocol"
 
 
 def races(bench: Bench) -> list[Race]:

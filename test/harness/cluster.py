@@ -106,6 +106,11 @@ class Cluster:
         return self._postmaster is not None and self._postmaster.is_running()
 
     def start(self) -> "Cluster":
+        self.launch()
+        self.wait_until_ready()
+        return self
+
+    def launch(self) -> None:
         assert not self.is_running()
         self._write_settings()
         with open(self.log_file, "a") as log:
@@ -113,8 +118,6 @@ class Cluster:
                 ["env", *map("=".join, self.server_environment.items()),
                  self.bindir / "postgres", "-D", self.data_folder], unprivileged=True,
                 death_signal="QUIT", cwd=self.folder, stdout=log, stderr=subprocess.STDOUT)
-        self.wait_until_ready()
-        return self
 
     def wait_until_ready(self) -> None:
         wait_until(self._accepts_connections, "the server to accept connections", timeout=120)

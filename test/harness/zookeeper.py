@@ -51,11 +51,11 @@ class ZooKeeper:
         shutil.rmtree(self.folder)
 
     def start(self) -> "ZooKeeper":
-        self.launch("org.apache.zookeeper.server.ZooKeeperServerMain")
+        self.launch()
         wait_until(lambda: self.mode() == "standalone", "ZooKeeper to serve", timeout=120)
         return self
 
-    def launch(self, main_class: str) -> None:
+    def launch(self, main_class: str = "org.apache.zookeeper.server.ZooKeeperServerMain") -> None:
         with open(self.folder / "server.log", "a") as log:
             self.process = Process(
                 ["java", *(f"-D{name}={value}" for name, value in self._properties.items()),

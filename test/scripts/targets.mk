@@ -30,8 +30,8 @@ soak:
 	@$(RUN_PYTHON) -m faults $(ARGS)
 
 bench:
-	@$(SET_UP) run peers
-	@$(RUN_PYTHON) -m bench $(ARGS)
+	@$(SET_UP) run peers bench
+	@$(RUN_PYTHON) -m bench --chart build/bench.svg $(ARGS)
 
 steady:
 	@$(SET_UP) run

@@ -1,0 +1,133 @@
+"""A tree of a million nodes, beside ZooKeeper: rates, memory, and the way back from a crash."""
+
+import time
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
+from typing import Callable
+
+import psutil
+
+from harness import Cluster, ZooKeeper, in_background
+from harness.door import Door, door_settings
+from harness.wire import Wire
+
+from .contest import PIPELINED, SINGLY, Contest, gets_and_sets, rows_of, warm_java
+from .frame import Bench, Target, ratio_at_most
+from .generator import Nodes, generate
+
+TITLE = "A million nodes"
+
+A_THIRD = Target("0.33x or less", lambda ours, baseline: 3 * ours <= baseline)
+RECOVERY_PATIENCE = 600
+
+# How Linux names PostgreSQL's main segment of shared memory.
+MAIN_SEGMENT = "/dev/zero"
+MAIN_SEGMENT_IN_USE = """
+    SELECT pg_size_bytes(current_setting('shared_memory_size'))
+           - count(*) FILTER (WHERE relfilenode IS NULL) * current_setting('block_size')::bigint
+    FROM pg_buffercache"""
+
+
+def our_megabytes(cluster: Cluster) -> float:
+    """Every process, with shared pages counted once, and all shared memory but unused buffers.
+
+    The main segment is not taken from the processes, since one that has ended may have filled it.
+    """
+    with cluster.connect() as conn:
+        observer = psutil.Process(conn.pid)
+        total = 0
+        for process in [observer.parent(), *observer.parent().children()]:
+            with suppress(psutil.NoSuchProcess):
+                total += sum(mapping.pss for mapping in process.memory_maps()
+                             if not mapping.path.startswith(MAIN_SEGMENT))
+        conn.run("CREATE EXTENSION IF NOT EXISTS pg_buffercache")
+        return float(total + conn.value(MAIN_SEGMENT_IN_USE)) / 2 ** 20
+
+
+def read_throughout(port: int, nodes: Nodes) -> None:
+    """As many random reads as there are nodes touch every page that holds some."""
+    generate(port, "get", nodes, PIPELINED, operations=nodes.count)
+
+
+def measure_memory(bench: Bench, row: str, door: Door, zookeeper: ZooKeeper, nodes: Nodes) -> None:
+    for port in (door.port, zookeeper.port):
+        read_throughout(port, nodes)
+    assert zookeeper.process
+    bench.report(row, "MB", our_megabytes(door.cluster), A_THIRD, "ZooKeeper",
+                 psutil.Process(zookeeper.process.pid).memory_info().rss / 2 ** 20)
+
+
+def seconds_to_answer(port: int, crash_and_launch: Callable[[], None], nodes: Nodes) -> float:
+    """New clients keep asking for a session and a node, and the first answer counts.
+
+    None waits for another, since a starting ZooKeeper may accept a client and never answer it.
+    """
+    answers: list[float] = []
+
+    def ask() -> None:
+        with suppress(OSError), Wire(port) as wire:
+            assert len(wire.ok("get", nodes.path(nodes.count - 1), False)) == nodes.value_bytes
+            answers.append(time.monotonic())
+            wire.ok("close")
+
+    start = time.monotonic()
+    crash_and_launch()
+    while not answers:
+        if time.monotonic() > start + RECOVERY_PATIENCE:
+            raise TimeoutError(f"port {port} gave no answer in {RECOVERY_PATIENCE} s after a crash")
+        time.sleep(0.01)
+        with suppress(futures.TimeoutError):
+            in_background(ask).result(timeout=0.05)
+    return answers[0] - start
+
+
+def measure_crashes(bench: Bench, rows: list[str], door: Door, zookeeper: ZooKeeper, nodes: Nodes,
+                    writes: int) -> None:
+    """Recovery grows with what was written since the last checkpoint or snapshot.
+
+    The first crash may find the whole load still to replay. Each later one follows the same writes.
+    """
+    def crash_ours() -> None:
+        door.cluster.crash()
+        door.cluster.launch()
+
+    def crash_theirs() -> None:
+        zookeeper.stop()
+        zookeeper.launch()
+
+    def write_and_crash(port: int, crash: Callable[[], None]) -> float:
+        generate(port, "set", nodes, PIPELINED, operations=writes)
+        return seconds_to_answer(port, crash, nodes)
+
+    after_load, after_writes = rows
+    ours, theirs = (door.port, crash_ours), (zookeeper.port, crash_theirs)
+    bench.report(after_load, "s", seconds_to_answer(*ours, nodes), ratio_at_most(0.5),
+                 "ZooKeeper", seconds_to_answer(*theirs, nodes))
+    bench.compare(after_writes, "s", partial(write_and_crash, *ours), "ZooKeeper",
+                  partial(write_and_crash, *theirs), ratio_at_most(0.5))
+
+
+def measure(bench: Bench) -> None:
+    nodes, writes = Nodes("/load", bench.scaled(1_000_000)), bench.scaled(100_000)
+    size = f"{nodes.count:,} nodes"
+    races = gets_and_sets(size, nodes, SINGLY, PIPELINED)
+    memory = f"memory at {size}"
+    crashes = [f"crash to first answer, {size}, {when}"
+               for when in ("just loaded", f"after {writes:,} writes")]
+    if not bench.wants(memory, *rows_of(races), *crashes):
+        return
+    with bench.cluster(door_settings()) as cluster, ZooKeeper() as zookeeper:
+        door = Door(cluster).install()
+        contest = Contest(bench, door.port, zookeeper.port)
+        contest.provide(nodes)
+        if bench.wants(memory):
+            measure_memory(bench, memory, door, zookeeper, nodes)
+        if bench.wants(*crashes):
+            measure_crashes(bench, crashes, door, zookeeper, nodes, writes)
+        if bench.wants(*rows_of(races)):
+            read_throughout(door.port, nodes)  # ZooKeeper holds its whole tree from the start.
+            warm_java(bench, zookeeper.port)
+        for race in races:
+            contest.run(race)
+        cluster.check_log()
