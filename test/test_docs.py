@@ -54,7 +54,8 @@ def test_the_reference_leads_to_every_function_and_its_arguments(conn):
 
 def test_the_reference_has_every_view_and_its_columns(conn):
     assert dict(re.findall(r"^\| \[`(\w+)`\]\S+ \| (.*) \|", REFERENCE, re.MULTILINE)) == dict(
-        conn.rows("""SELECT table_name::text, string_agg(column_name, ', ' ORDER BY ordinal_position)
+        conn.rows("""SELECT table_name::text,
+                            string_agg(column_name, ', ' ORDER BY ordinal_position)
                      FROM information_schema.columns WHERE table_schema = 'coord' GROUP BY 1"""))
 
 

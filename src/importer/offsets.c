@@ -22,13 +22,11 @@
 			   "  SELECT group_name, topic, partition::integer, value::bigint AS next_offset"      \
 			   "  FROM found WHERE value <> '-1') "
 
-static const char count_found[] = WITH_FOUND "SELECT count(*) FROM found";
-
 /* A topic has at most a million partitions. */
-static const char find_malformed[] =
-	WITH_FOUND "SELECT path, count(*) OVER () FROM found WHERE partition !~ '^(0|[1-9][0-9]{0,5})$'"
-			   "  OR coalesce(value, '') !~ '^([0-9]{1,18}|-1)$' ORDER BY path LIMIT " CppAsString2(
-				   NODES_NAMED);
+static const char find_malformed[] = WITH_FOUND
+	"SELECT path, count(*) OVER () FROM found"
+	"  WHERE partition !~ '^(0|[1-9][0-9]{0,5})$' OR coalesce(value, '') !~ '^([0-9]{1,18}|-1)$'"
+	"  ORDER BY path LIMIT " CppAsString2(NODES_NAMED);
 
 /* Kafka's own list of partitions, if it came along, also has those that nobody has read. */
 static const char create_topics[] = WITH_OFFSETS
@@ -45,7 +43,8 @@ static const char commit_offsets[] = WITH_OFFSETS
 static const char count_offsets[] = WITH_OFFSETS
 	"SELECT count(*), count(DISTINCT group_name), count(DISTINCT topic),"
 	"  (SELECT count(*) FROM (TABLE offsets EXCEPT"
-	"     SELECT group_name, topic, partition, next_offset FROM coord.offsets) AS missing)"
+	"     SELECT group_name, topic, partition, next_offset FROM coord.offsets) AS missing),"
+	"  (SELECT count(*) FROM found)"
 	"FROM offsets";
 
 static PGresult *
@@ -55,20 +54,6 @@ run(const char *query)
 
 	return target_require(
 		PQexecParams(target, query, lengthof(values), NULL, values, NULL, NULL, false));
-}
-
-static void
-require_some(void)
-{
-	PGresult *result = run(count_found);
-
-	if (strcmp(PQgetvalue(result, 0, 0), "0") == 0)
-	{
-		pg_log_error("there is no consumers/GROUP/offsets/TOPIC/PARTITION in \"%s\"", options.top);
-		pg_log_error_hint("Give the path that ends Kafka's zookeeper.connect, or drop --offsets.");
-		exit(EXIT_FAILURE);
-	}
-	PQclear(result);
 }
 
 static void
@@ -97,12 +82,17 @@ offsets_import(void)
 {
 	PGresult *result;
 
-	require_some();
 	require_well_formed();
 	PQclear(run(create_topics));
 	PQclear(run(commit_offsets));
 
 	result = run(count_offsets);
+	if (strcmp(PQgetvalue(result, 0, 4), "0") == 0)
+	{
+		pg_log_error("there is no consumers/GROUP/offsets/TOPIC/PARTITION in \"%s\"", options.top);
+		pg_log_error_hint("Give the path that ends Kafka's zookeeper.connect, or drop --offsets.");
+		exit(EXIT_FAILURE);
+	}
 	if (strcmp(PQgetvalue(result, 0, 3), "0") != 0)
 		pg_fatal("%s offsets differ from their nodes", PQgetvalue(result, 0, 3));
 	printf("offsets: %s, of %s groups in %s topics\n", PQgetvalue(result, 0, 0),

@@ -12,7 +12,7 @@ from kazoo.client import KazooClient
 from kazoo.security import make_acl, make_digest_acl
 
 from harness import (Notifications, Process, ZooKeeper, free_port, in_background, program,
-                     raises_sqlstate, wait_until)
+                     raises_sqlstate, wait_until, wire)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 LETTERS = {"c": 4, "d": 8, "r": 1, "w": 2, "a": 16}
@@ -172,6 +172,16 @@ def test_a_subtree_becomes_the_root_without_lowering_its_counter(zk, top, run, c
     run(top + "/", "--into", "/")
     assert conn.value("SELECT coord.get_text('/a/b')") == "b"
     assert conn.value("SELECT coord.create('/s-', sequential => true)") == "/s-0000000003"
+
+
+def test_containers_and_ttl_nodes_arrive_as_plain_nodes(zookeeper, zk, top, run, conn):
+    with wire.Wire(zookeeper.port) as client:
+        client.ok("create_container", f"{top}/box", b"b", wire.OPEN, wire.CONTAINER)
+        client.ok("create_ttl", f"{top}/ttl", b"t", wire.OPEN, wire.TTL, 3_600_000)
+    zk.create(f"{top}/box/a", None)
+    assert "ephemeral nodes skipped: 0\n" in run(top)
+    assert conn.value("SELECT coord.export(%s)", top) == {
+        "value": "top", "children": {"box": {"value": "b", "children": {"a": None}}, "ttl": "t"}}
 
 
 def test_a_dry_run_and_a_count_change_nothing(zk, top, run, conn):
