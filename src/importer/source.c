@@ -10,6 +10,7 @@
 
 #define SESSION_TIMEOUT_MS 30000
 #define CONNECT_SECONDS 10
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* Progress in a log comes less often than on a terminal. */
 #define LOG_PROGRESS_SECONDS 5
@@ -59,14 +60,18 @@ authenticate(const char *name)
 	initStringInfo(&line);
 	for (int number = 1; pg_get_line_buf(file, &line); number++)
 	{
-		int length = pg_strip_crlf(line.data);
+		const char *login = line.data;
 
-		if (length == 0)
+		pg_strip_crlf(line.data);
+		if (strncmp(login, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+			login += strlen(BYTE_ORDER_MARK);
+		if (*login == '\0')
 			continue;
-		if (strchr(line.data, ':') == NULL)
+		if (strchr(login, ':') == NULL)
 			pg_fatal("line %d of \"%s\" is not of the form user:password", number, name);
-		source_require(zoo_add_auth(source, "digest", line.data, length, on_authenticated, NULL),
-					   options.top);
+		source_require(
+			zoo_add_auth(source, "digest", login, (int) strlen(login), on_authenticated, NULL),
+			options.top);
 	}
 	if (ferror(file))
 		pg_fatal("could not read \"%s\": %m", name);
@@ -108,8 +113,13 @@ source_require(int result, const char *path)
 	if (result == ZOK)
 		return;
 	pg_log_error("could not read node \"%s\" from ZooKeeper: %s", path, zerror(result));
-	if (result == ZNOAUTH)
+	if (result == ZNOAUTH && options.credentials != NULL)
+		pg_log_error_hint("Check the passwords in \"%s\": ZooKeeper takes a wrong one silently.",
+						  options.credentials);
+	else if (result == ZNOAUTH)
 		pg_log_error_hint("Use --credentials, with a user who may read it or with the super user.");
+	else if (result == ZCONNECTIONLOSS || result == ZOPERATIONTIMEOUT || result == ZSESSIONEXPIRED)
+		pg_log_error_hint("Nothing was imported. Try again once ZooKeeper is serving.");
 	exit(EXIT_FAILURE);
 }
 

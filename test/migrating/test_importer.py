@@ -223,6 +223,8 @@ def test_protected_nodes_need_credentials(zk, top, run, conn, tmp_path):
     assert f'could not read node "{top}/a"' in run(top, status=1)
     credentials.write_text("ann\n")
     assert "line 1 of" in run(top, option, status=1)
+    credentials.write_text("ann:wrong")
+    assert "Check the passwords" in run(top, option, status=1)
     credentials.write_text("ann:se:cret")
     assert f'hides the digests in the ACL of node "{top}/b"' in run(top, option, status=1)
     assert count_nodes(conn) == 0
@@ -231,7 +233,7 @@ def test_protected_nodes_need_credentials(zk, top, run, conn, tmp_path):
     run(top, option, "--no-acls", "--into=/open/copy")
     assert conn.rows("SELECT * FROM coord.get_acl('/open/copy/a')") == [("world", "anyone", "r")]
 
-    credentials.write_bytes(b"ann:se:cret\r\n\r\nbob:b\r\n")
+    credentials.write_bytes(b"\xef\xbb\xbfann:se:cret\r\n\r\nbob:b\r\n")
     run(top, option)
     zk.add_auth("digest", "bob:b")
     assert in_pg_coord(conn, top) == in_zookeeper(zk, top, top)
@@ -321,7 +323,7 @@ def test_losing_either_end_leaves_nothing(db, conn):
         holder.rollback()
         importer, holder = held_between_passes(db, server.address, "--into=/copy")
     holder.rollback()
-    assert "could not read node" in importer.output(status=1)
+    assert "Nothing was imported. Try again" in importer.output(status=1)
     assert count_nodes(conn) == 0
 
 
