@@ -3,6 +3,7 @@
 #include "compat.h"
 #include "utils/memutils.h"
 #include "zookeeper/encode.h"
+#include "zookeeper/memo.h"
 #include "zookeeper/reads.h"
 #include "zookeeper/reserved.h"
 #include "zookeeper/translate.h"
@@ -43,23 +44,37 @@ list_child(const TreeNode *child, void *listing)
 static void
 encode_children(const Caller *caller, const TreeNode *node, StringInfo out)
 {
-	Listing	  listing = {out, encode_placeholder(out)};
+	Listing	  listing = {out};
 	TreeNode  parent;
 	ListCell *path;
 
+	if (node->num_children > 0 && memo_recall(node, MEMO_CHILDREN, out))
+		return;
+	listing.placeholder = encode_placeholder(out);
+	if (node->num_children == 0)
+		return;
+
 	/* The permission is checked, so this fails only for a reserved node, which has no row. */
-	if (node->num_children > 0)
-		(void) tree_children(caller, node->path, NULL, &parent, list_child, &listing);
+	(void) tree_children(caller, node->path, NULL, &parent, list_child, &listing);
 	foreach (path, reserved_below(caller, node->path, false))
 		list_string(&listing, path_name(lfirst(path)));
+	if (!reserved_is(node->path))
+		memo_keep(node, MEMO_CHILDREN, out, listing.placeholder);
 }
 
 static void
 encode_data(const TreeNode *node, StringInfo out)
 {
-	bytea *data = store_bytes(node->data);
+	bool   costly = node->data != NULL && VARATT_IS_EXTERNAL(node->data);
+	int	   start = out->len;
+	bytea *data;
 
+	if (costly && memo_recall(node, MEMO_DATA, out))
+		return;
+	data = store_bytes(node->data);
 	encode_bytes(out, data ? (Bytes){VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data)} : (Bytes){0});
+	if (costly)
+		memo_keep(node, MEMO_DATA, out, start);
 }
 
 static bool

@@ -18,6 +18,9 @@
 /* Then the sockets are looked at again. Whoever was cut short goes to the back of the queue. */
 #define ROUND_MAX_MS 5
 
+/* Large replies go while the processor's cache has them, and before a round's add up. */
+#define SEND_AT_ONCE_BYTES (16 * 1024)
+
 /* Who is being served, and how long its output was before. */
 static Connection *serving;
 static int		   served_from;
@@ -181,8 +184,7 @@ serve_connection(Connection *connection, Moment stop_at)
 	if (connection->turn == TURN_READY)
 		connection_set_turn(connection, has_work(connection) ? TURN_READY : TURN_IDLE);
 
-	/* Large replies go at once, or those of one round could add up to the memory limit. */
-	if (connection_output_is_full(connection))
+	if (connection->output.len >= SEND_AT_ONCE_BYTES)
 		connection_settle(connection);
 	connection_charge(connection);
 }
