@@ -266,34 +266,32 @@ run_operations(Caller *caller, int64 session, Items operations, StringInfo out)
 }
 
 static Status
-run_multi(Caller *caller, int64 session, Items operations, StringInfo out)
+run_multi(Caller *caller, int64 session, Items operations, bool lock_first, StringInfo out)
 {
 	Status status;
 
-	RETURN_UNLESS_ZK_OK(translate_result(lock_operations(caller, session, operations)));
+	if (lock_first)
+		RETURN_UNLESS_ZK_OK(translate_result(lock_operations(caller, session, operations)));
 	caller->revision = counter_next();
 	status = run_operations(caller, session, operations, out);
 	caller->revision = 0;
 	return status;
 }
 
-Status
-writes_run(Caller *caller, int64 session, const Request *request, StringInfo out)
+static Status
+run_in_savepoint(Caller *caller, int64 session, const Request *request, bool lock_first,
+				 StringInfo out)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
-	int			  start = out->len;
 	Status		  status;
-
-	if (!writes_need_savepoint(request))
-		return run_operation(caller, session, request, out);
 
 	store_end_gathering();
 	BeginInternalSubTransaction(NULL);
-	store_begin_gathering();
 	MemoryContextSwitchTo(context);
+	store_begin_gathering();
 	if (request->opcode == OP_MULTI)
-		status = run_multi(caller, session, request->operations, out);
+		status = run_multi(caller, session, request->operations, lock_first, out);
 	else
 		status = translate_result(session_close(caller, session));
 	store_end_gathering();
@@ -304,6 +302,25 @@ writes_run(Caller *caller, int64 session, const Request *request, StringInfo out
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 	store_begin_gathering();
+	return status;
+}
+
+Status
+writes_run(Caller *caller, int64 session, const Request *request, StringInfo out)
+{
+	int	   start = out->len;
+	Status status;
+
+	if (!writes_need_savepoint(request))
+		return run_operation(caller, session, request, out);
+
+	/* Locking first costs a second lookup of each node, and is needed only where others write. */
+	status = run_in_savepoint(caller, session, request, false, out);
+	if (status == ZK_WOULD_BLOCK && request->opcode == OP_MULTI)
+	{
+		out->len = start;
+		status = run_in_savepoint(caller, session, request, true, out);
+	}
 
 	/* The failure of one of a multi's operations is told in the reply's body. */
 	return out->len > start && status != ZK_WOULD_BLOCK ? ZK_OK : status;

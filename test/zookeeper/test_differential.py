@@ -118,6 +118,8 @@ class Script:
             return session, [("close",)]
         if roll < 0.02:
             return session, [("auth", 0, "digest", self.random.choice(USERS))]
+        if roll < 0.035:  # One batch then changes the same rows again and again.
+            return session, [self.change() for _ in range(40)]
         if roll < 0.1:
             return session, [self.write() for _ in range(4)]
         return session, [self.write() if roll < 0.5 else self.read(session)]

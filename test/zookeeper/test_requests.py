@@ -184,3 +184,45 @@ def test_four_letter_words(new_door):
     assert f"sid={wire.session:#x},to=30000" in door.ask("cons")
     assert f"clientPort={door.port}\n" in door.ask("conf")
     assert "zookeeper.version=3.9.0" in door.ask("envi")
+
+
+def test_one_batch_counts_the_children_of_many_parents(zk, sql, home):
+    parents = [zk.create(f"{home}/{number:02}") for number in range(40)]
+    zk.send(*(("create", f"{parent}/n-", b"", OPEN, SEQUENTIAL) for parent in parents * 3))
+    assert [zk.reply().body[0] for _ in parents * 3] == [
+        f"{parent}/n-{suffix:010}" for suffix in range(3) for parent in parents]
+    assert sql.rows("SELECT DISTINCT num_children, children_version FROM coord.children(%s)",
+                    home) == [(3, 3)]
+
+
+def test_one_batch_hands_a_lock_along_its_own_contenders(zk, sql, home):
+    names = [f"{home}/a-lock-{suffix:010}" for suffix in range(6)]
+    zk.send(*(("create", f"{home}/a-lock-", b"", OPEN, EPHEMERAL | SEQUENTIAL) for _ in names),
+            *(("delete", name, -1) for name in names[:4]))
+    assert {zk.reply().status for _ in range(10)} == {OK}
+    tokens = [zk.ok("exists", name, False).czxid for name in names[4:]]
+    assert sql.value("SELECT coord.fence(%s, %s)", home, tokens[0])
+    assert sql.value("SELECT count(*) FROM coord.locks WHERE path = %s", home) == 2
+
+
+def test_repeated_reads_follow_every_change(zk, sql, home):
+    def reads():
+        return [(zk.ok("children", path, False), zk.ok("get", path, False)) for _ in range(2)]
+
+    path = f"{home}/node"
+    for letter in "ab":  # The second time with the same versions as the first.
+        sql.run("SELECT coord.create(%s, repeat(%s, 20000)), coord.create(%s)",
+                path, letter, f"{path}/{letter}")
+        assert reads() == [([letter], letter.encode() * 20000)] * 2
+        if letter == "a":
+            sql.run("SELECT coord.delete(%s, recursive => true)", path)
+    zk.ok("multi", [("delete", f"{path}/b", -1), ("create", f"{path}/c", b"", OPEN, 0),
+                    ("set", path, b"c" * 20000, -1)])
+    assert reads() == [(["c"], b"c" * 20000)] * 2
+
+
+def test_more_large_values_than_the_listener_keeps(zk, sql, home):
+    sql.run("SELECT count(coord.create(%s || n, repeat(chr(64 + n), 1000000))) "
+            "FROM generate_series(1, 40) n", f"{home}/")
+    for number in [*range(1, 41)] * 2:
+        assert zk.ok("get", f"{home}/{number}", False) == bytes([64 + number]) * 1000000

@@ -1,0 +1,62 @@
+"""Lookups start from where a row was last seen, which may now hold anything or nothing."""
+
+import pytest
+
+from harness import wait_until
+
+COUNT = 2000
+
+
+def fill(conn, parent):
+    conn.run("SELECT count(coord.put(%s || n, %s || n)) FROM generate_series(1, %s) n",
+             parent, parent, COUNT)
+
+
+def right_and_existing(conn, parent):
+    return conn.rows("""SELECT count(*) FILTER (WHERE coord.get_text(path) = path),
+                               count(*) FILTER (WHERE coord.exists(path))
+                        FROM generate_series(1, %s) n, concat(%s::text, n) path""",
+                     COUNT, parent)[0]
+
+
+@pytest.fixture
+def reader(db, conn):
+    fill(conn, "/old/")
+    reader = db.connect()
+    assert right_and_existing(reader, "/old/") == (COUNT, COUNT)
+    return reader
+
+
+def test_after_vacuum_has_cut_the_table_short(conn, reader):
+    def pages_after_vacuum():
+        conn.run("VACUUM coord_store.node")
+        return conn.value("SELECT pg_relation_size('coord_store.node') / 8192")
+
+    before = pages_after_vacuum()
+    conn.run("DELETE FROM coord_store.node")  # coord.delete would leave the root on the last page.
+    wait_until(lambda: pages_after_vacuum() < before / 2)
+    assert right_and_existing(reader, "/old/") == (0, 0)
+
+    fill(conn, "/new/")
+    assert right_and_existing(reader, "/old/") == (0, 0)
+    assert right_and_existing(reader, "/new/") == (COUNT, COUNT)
+
+
+def test_after_rows_have_moved_and_moved_back(conn, reader):
+    conn.run("BEGIN")
+    conn.run("SELECT count(coord.set(path, repeat('x', 1500))) FROM coord.children('/old')")
+    assert right_and_existing(conn, "/old/") == (0, COUNT)
+    assert right_and_existing(reader, "/old/") == (COUNT, COUNT)
+    conn.run("ROLLBACK")
+    assert right_and_existing(conn, "/old/") == (COUNT, COUNT)
+
+
+def test_after_the_table_is_rewritten_in_the_same_transaction(conn, reader):
+    conn.run("BEGIN")
+    fill(conn, "/old/")
+    conn.run("CLUSTER coord_store.node USING node_pkey")
+    fill(conn, "/old/")
+    assert right_and_existing(conn, "/old/") == (COUNT, COUNT)
+    conn.run("ROLLBACK")
+    assert conn.value("""SELECT max(node.version)
+                         FROM coord.children('/old') child, coord.get(child.path) node""") == 0
