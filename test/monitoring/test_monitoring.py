@@ -1,6 +1,7 @@
 """coord.stats counts what happened, and coord.health names each fault while it lasts."""
 
 import os
+import re
 import signal
 from contextlib import contextmanager
 from datetime import timedelta
@@ -67,6 +68,18 @@ def test_stats_count_what_happened(conn):
     wait_until(lambda: stats(conn)["expiries"] == 1)
     wait_until(lambda: stats(conn)["dispatch_lag"] == timedelta(0))
     await_health(conn)
+
+
+def test_processes_and_their_waits_have_the_documented_names(new_cluster):
+    conn = new_cluster({"coord.zookeeper_port": free_port()}).connect()
+    conn.run("CREATE EXTENSION pg_coord")
+    documented = dict(re.findall(r"\| `(pg_coord \w+)` \| `(\w+)`",
+                                 (ROOT / "docs/monitoring.md").read_text()))
+    assert len(documented) == 4
+    if conn.info.server_version < 170000:
+        documented = dict.fromkeys(documented, "Extension")
+    wait_until(lambda: documented == dict(conn.rows(
+        "SELECT backend_type, wait_event FROM pg_stat_activity WHERE backend_type ^@ 'pg_coord'")))
 
 
 def test_a_stalled_worker_shows_with_its_lag(private_db):
