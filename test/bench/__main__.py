@@ -23,7 +23,7 @@ FIRST_AREAS = ["zookeeper", "million", "replicated", "sql"]
 def find_areas() -> dict[str, ModuleType]:
     modules = {found.name: importlib.import_module(f"bench.{found.name}")
                for found in pkgutil.iter_modules([str(Path(__file__).parent)])
-               if not found.name.startswith("_")}
+               if not found.name.startswith(("_", "test_"))}
     return {name: modules[name] for name in [*FIRST_AREAS, *modules]
             if hasattr(modules[name], "measure")}
 

@@ -41,11 +41,14 @@ def groups_of(tables: dict[str, list[Row]]) -> dict[str, list[Bar]]:
 def draw_bar(axes: Any, line: float, bar: Bar) -> None:
     end = min(max(bar.factor, LEAST), MOST)
     axes.barh(line, end - 1, left=1, height=0.7, color=bar.colour, zorder=2)
+    if end != bar.factor:
+        axes.plot(end, line, marker=">" if end > 1 else "<", color=bar.colour, markersize=10,
+                  clip_on=False)
     if bar.target:
         axes.vlines(bar.target, line - 0.5, line + 0.5, INK, linewidth=1.6, zorder=4)
     margins = axes.get_yaxis_transform()
-    axes.text(-0.015, line, bar.name, transform=margins, ha="right", va="center")
-    axes.text(1.11, line, f"{bar.factor:.2f}x", transform=margins, ha="right", va="center")
+    axes.text(-0.03, line, bar.name, transform=margins, ha="right", va="center")
+    axes.text(1.14, line, f"{bar.factor:.2f}x", transform=margins, ha="right", va="center")
 
 
 def draw(tables: dict[str, list[Row]], file: Path) -> bool:
@@ -74,7 +77,7 @@ def draw(tables: dict[str, list[Row]], file: Path) -> bool:
 
         line = 1
         for title, bars in groups.items():
-            axes.text(-0.015, line, title, transform=axes.get_yaxis_transform(), ha="right",
+            axes.text(-0.03, line, title, transform=axes.get_yaxis_transform(), ha="right",
                       va="center", weight="bold")
             for place, bar in enumerate(bars, line + 1):
                 draw_bar(axes, place, bar)

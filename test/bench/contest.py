@@ -10,8 +10,9 @@ SINGLY, PIPELINED = Shape(16, 1), Shape(16, 32)
 WARMING_SHAPE = Shape(16, 8)
 
 # Java compiles its hot paths only after many thousands of calls: most of them under any load,
-# and a few more for each kind of request.
-FIRST_WARMING_SECONDS = 6
+# and a few more for each kind of request. Counting the first calls suits a slow machine too.
+FIRST_WARMING = [("set", WARMING_SHAPE, 100_000), ("mix", WARMING_SHAPE, 100_000),
+                 ("mix", SINGLY, 50_000)]
 WARMING_SECONDS = 2
 # What is left to warm then is caches, on both sides.
 CACHE_WARMING_SECONDS = 0.3
@@ -42,11 +43,11 @@ def warm(bench: Bench, port: int, load: Load, seconds: float, shape: Shape = WAR
     load.run(port, shape, seconds * min(bench.scale, 1))
 
 
-def warm_java(bench: Bench, port: int, seconds: float = FIRST_WARMING_SECONDS) -> None:
+def warm_java(bench: Bench, port: int) -> None:
     nodes = Nodes("/warming", 100)
     make(port, nodes)
-    for load, shape in (("set", WARMING_SHAPE), ("mix", WARMING_SHAPE), ("mix", SINGLY)):
-        generate(port, load, nodes, shape, seconds * min(bench.scale, 1) / 3)
+    for load, shape, requests in FIRST_WARMING:
+        generate(port, load, nodes, shape, operations=min(requests, bench.scaled(requests)))
     remove(port, nodes)
 
 

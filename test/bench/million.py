@@ -21,6 +21,10 @@ TITLE = "A million nodes"
 A_THIRD = Target("0.33x or less", lambda ours, baseline: 3 * ours <= baseline)
 RECOVERY_PATIENCE = 600
 
+# The default of Apache's zkServer.sh. Without a limit, Java lets garbage fill a quarter of the
+# machine, and ZooKeeper's memory would say more about that than about the tree.
+SHIPPED_HEAP = "-Xmx1000m"
+
 # How Linux names PostgreSQL's main segment of shared memory.
 MAIN_SEGMENT = "/dev/zero"
 MAIN_SEGMENT_IN_USE = """
@@ -45,14 +49,13 @@ def our_megabytes(cluster: Cluster) -> float:
         return float(total + conn.value(MAIN_SEGMENT_IN_USE)) / 2 ** 20
 
 
-def read_throughout(port: int, nodes: Nodes) -> None:
-    """As many random reads as there are nodes touch every page that holds some."""
-    generate(port, "get", nodes, PIPELINED, operations=nodes.count)
+def read_throughout(door: Door, nodes: Nodes) -> None:
+    """Brings every page of nodes into memory, where ZooKeeper has its whole tree from the start."""
+    generate(door.port, "get", nodes, PIPELINED, operations=nodes.count)
 
 
 def measure_memory(bench: Bench, row: str, door: Door, zookeeper: ZooKeeper, nodes: Nodes) -> None:
-    for port in (door.port, zookeeper.port):
-        read_throughout(port, nodes)
+    read_throughout(door, nodes)
     assert zookeeper.process
     bench.report(row, "MB", our_megabytes(door.cluster), A_THIRD, "ZooKeeper",
                  psutil.Process(zookeeper.process.pid).memory_info().rss / 2 ** 20)
@@ -117,16 +120,22 @@ def measure(bench: Bench) -> None:
                for when in ("just loaded", f"after {writes:,} writes")]
     if not bench.wants(memory, *rows_of(races), *crashes):
         return
-    with bench.cluster(door_settings()) as cluster, ZooKeeper() as zookeeper:
+    zookeeper = ZooKeeper()
+    zookeeper.java_options = [SHIPPED_HEAP]
+    with bench.cluster(door_settings()) as cluster, zookeeper:
         door = Door(cluster).install()
         contest = Contest(bench, door.port, zookeeper.port)
         contest.provide(nodes)
         if bench.wants(memory):
             measure_memory(bench, memory, door, zookeeper, nodes)
+        zookeeper.java_options = []  # The limit must not slow it in the rows that are timed.
         if bench.wants(*crashes):
             measure_crashes(bench, crashes, door, zookeeper, nodes, writes)
+        elif bench.wants(*rows_of(races)):
+            zookeeper.stop()
+            zookeeper.start()
         if bench.wants(*rows_of(races)):
-            read_throughout(door.port, nodes)  # ZooKeeper holds its whole tree from the start.
+            read_throughout(door, nodes)
             warm_java(bench, zookeeper.port)
         for race in races:
             contest.run(race)

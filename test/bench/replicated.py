@@ -13,9 +13,6 @@ from .generator import Load, Nodes
 
 TITLE = "With a synchronous standby"
 
-# Three Javas share the cores while they compile.
-WARMING_SECONDS = 12
-
 
 def measure(bench: Bench) -> None:
     race = Race("setData with a synchronous standby",
@@ -30,7 +27,7 @@ def measure(bench: Bench) -> None:
         wait_until(lambda: conn.column("SELECT sync_state FROM pg_stat_replication") == ["sync"],
                    "the standby to be synchronous")
         door, leader = Door(primary).install(), ensemble.leader()
-        warm_java(bench, leader.port, WARMING_SECONDS)
+        warm_java(bench, leader.port)
         Contest(bench, door.port, leader.port, "3 ZooKeepers").run(race)
         primary.check_log()
         standby.check_log()

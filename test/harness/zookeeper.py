@@ -24,6 +24,7 @@ class ZooKeeper:
         self.address = f"127.0.0.1:{self.port}"
         self.folder = server_folder()
         self.process: Optional[Process] = None
+        self.java_options: list[str] = []  # for the next launch
         self._properties: dict[str, object] = {
             "org.slf4j.simpleLogger.defaultLogLevel": "warn",
             "zookeeper.extendedTypesEnabled": "true",
@@ -59,7 +60,7 @@ class ZooKeeper:
         with open(self.folder / "server.log", "a") as log:
             self.process = Process(
                 ["java", *(f"-D{name}={value}" for name, value in self._properties.items()),
-                 "-cp", CLASS_PATH, main_class, "zoo.cfg"],
+                 *self.java_options, "-cp", CLASS_PATH, main_class, "zoo.cfg"],
                 cwd=self.folder, stdout=log, stderr=subprocess.STDOUT)
 
     def stop(self) -> None:
