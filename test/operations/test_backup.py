@@ -5,7 +5,7 @@ import time
 import pytest
 
 from core.support import assert_tree_is_sound, ephemeral, exists, repeating, wait_until_gone
-from harness import wait_until
+from harness import raises_sqlstate, wait_until
 from harness.process import server_folder
 from operations.support import Household, assert_is_served, kept_alive
 
@@ -135,10 +135,29 @@ def test_numbers_stay_above_those_that_a_promoted_server_gave_after_its_dump(
     restored = private_db.cluster.create_database("restored", extension=False)
     psql_restore(restored, tmp_path / "dump")
     if not promoted_first:
-        restored.connect().run("""SELECT coord_store.note_restored(
+        restored.connect().run("""SELECT coord.raise_numbers(
             (extract(epoch FROM now() + interval '24 hours') * 1e6)::bigint)""")
     restored.cluster.restart()
     assert restored.connect().value(take_lock) > lost
+
+
+def test_only_the_extensions_owner_raises_numbers_and_only_within_bounds(private_db):
+    conn = private_db.connect()
+    conn.run("CREATE ROLE app LOGIN; GRANT USAGE ON SCHEMA coord TO app; "
+             "ALTER DATABASE test OWNER TO app")
+    above = conn.value("SELECT coord.open_session()") + 10**13
+    with raises_sqlstate("42501"):
+        private_db.connect(user="app").run("SELECT coord.raise_numbers(%s)", above)
+    for bad in (None, -1, 2**52 + 1, 2**63 - 1):
+        with raises_sqlstate("22023"):
+            conn.run("SELECT coord.raise_numbers(%s)", bad)
+    assert conn.value("SELECT coord.open_session()") < above
+
+    for number in (above, 0):
+        conn.run("SELECT coord.raise_numbers(%s)", number)
+    private_db.cluster.crash()
+    private_db.cluster.start()
+    assert private_db.connect().value("SELECT coord.open_session()") > above
 
 
 def base_backup(cluster, request):
