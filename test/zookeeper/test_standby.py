@@ -243,6 +243,24 @@ def test_the_java_client_keeps_its_watch_through_a_promotion(new_pair):
         "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_coord standby listener'")
 
 
+def test_a_watcher_is_sent_to_catch_up_when_its_standby_follows_a_lossy_failover(
+        new_pair, new_door):
+    primary, heir = new_pair()
+    standby = wait_until_read_only(new_door(standby_of=heir.cluster))
+    wire = standby.connect(**READ_ONLY)
+    wire.ok("get", "/node", True)
+    primary.cluster.crash()
+    heir.cluster.promote()
+    assert wire.is_closed_by_server()
+    again = standby.connect(zxid=wire.zxid, **READ_ONLY)
+    again.ok("set_watches", wire.zxid, ["/node"], [], [])
+    assert again.events == [Event("changed", "/node")]
+    again.ok("get", "/node", True)
+    heir.wait_until_open()
+    heir.connect().ok("delete", "/node", -1)
+    assert again.receive() == Event("deleted", "/node")
+
+
 def test_conflicts_cost_at_most_a_reconnect(new_pair):
     primary, standby = new_pair({"max_standby_streaming_delay": 0})
     sql = primary.db.connect()
