@@ -10,6 +10,7 @@
 #include "utils/varlena.h"
 #include "zookeeper/acceptor.h"
 #include "zookeeper/connection.h"
+#include "zookeeper/hosts.h"
 #include "zookeeper/poller.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
@@ -166,9 +167,10 @@ oldest_stranger(void)
 static bool
 accept_one(pgsocket port)
 {
-	SockAddr address = {.salen = sizeof(address.addr)};
-	pgsocket socket = accept4(port, (struct sockaddr *) &address.addr, &address.salen,
-							  SOCK_NONBLOCK | SOCK_CLOEXEC);
+	SockAddr	address = {.salen = sizeof(address.addr)};
+	pgsocket	socket = accept4(port, (struct sockaddr *) &address.addr, &address.salen,
+								 SOCK_NONBLOCK | SOCK_CLOEXEC);
+	Connection *connection;
 
 	if (socket == PGINVALID_SOCKET)
 	{
@@ -177,8 +179,11 @@ accept_one(pgsocket port)
 			poll_ports(0);
 		return false;
 	}
-	connection_create(socket, &address);
-	if (open_connections > capacity)
+	connection = connection_create(socket, &address);
+	if (!hosts_enter(&address))
+		connection_close(connection,
+						 "its address has used up coord.zookeeper_max_client_connections");
+	else if (open_connections > capacity)
 		connection_close(oldest_stranger(), "the limit on open files allows no more connections");
 	return true;
 }

@@ -5,6 +5,7 @@
 
 #include "utils/memutils.h"
 #include "zookeeper/connection.h"
+#include "zookeeper/hosts.h"
 #include "zookeeper/poller.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
@@ -105,6 +106,7 @@ connection_close(Connection *connection, const char *reason)
 	close(connection->socket);
 	connection->phase = PHASE_CLOSED;
 	open_connections--;
+	hosts_leave(&connection->address);
 	charged_bytes -= connection->charged_bytes;
 	if (connection->turn != TURN_WRITER)
 		connection_set_turn(connection, TURN_DEAD);

@@ -203,11 +203,11 @@ static void
 answer_conf(const Caller *caller, StringInfo out)
 {
 	appendStringInfo(out,
-					 "clientPort=%d\nclientPortAddress=%s\nmaxClientCnxns=0\nmaxCnxns=%d\n"
+					 "clientPort=%d\nclientPortAddress=%s\nmaxClientCnxns=%d\nmaxCnxns=%d\n"
 					 "minSessionTimeout=%d\nmaxSessionTimeout=%d\nserverId=0\n",
 					 setting_zookeeper_port, setting_zookeeper_listen_addresses,
-					 acceptor_capacity(), setting_zookeeper_min_timeout_ms,
-					 setting_zookeeper_max_timeout_ms);
+					 setting_zookeeper_max_client_connections, acceptor_capacity(),
+					 setting_zookeeper_min_timeout_ms, setting_zookeeper_max_timeout_ms);
 }
 
 static void

@@ -19,6 +19,7 @@ char *setting_zookeeper_database;
 int	  setting_zookeeper_min_timeout_ms;
 int	  setting_zookeeper_max_timeout_ms;
 int	  setting_zookeeper_client_memory_kb;
+int	  setting_zookeeper_max_client_connections;
 
 static bool setting_read_only_mode;
 
@@ -64,6 +65,10 @@ define_settings(void)
 							"Longest session timeout that a ZooKeeper client is given.", NULL,
 							&setting_zookeeper_max_timeout_ms, 40000, SESSION_MIN_TIMEOUT_MS,
 							SESSION_MAX_TIMEOUT_MS, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable("coord.zookeeper_max_client_connections",
+							"Most connections to the ZooKeeper port from one address.",
+							"0 turns the limit off.", &setting_zookeeper_max_client_connections,
+							20000, 0, INT_MAX, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("coord.zookeeper_client_memory",
 							"Memory for the buffers and watches of all ZooKeeper clients.",
 							"Beyond it, the connection that uses most is closed.",

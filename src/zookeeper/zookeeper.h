@@ -55,6 +55,7 @@ extern char *setting_zookeeper_database;
 extern int	 setting_zookeeper_min_timeout_ms;
 extern int	 setting_zookeeper_max_timeout_ms;
 extern int	 setting_zookeeper_client_memory_kb;
+extern int	 setting_zookeeper_max_client_connections;
 
 #define client_memory_bytes() ((size_t) setting_zookeeper_client_memory_kb * 1024)
 

@@ -182,3 +182,24 @@ def test_sessions_and_watches_appear_in_the_views(zk, sql, home):
         assert sql.rows("SELECT FROM coord.watches UNION ALL SELECT FROM coord.sessions") == []
         with raises_sqlstate("42501"):
             sql.run("SELECT coord.close_session(%s)", zk.session)
+
+
+def test_one_address_has_only_so_many_connections(new_door):
+    door = new_door().install()
+    assert "maxClientCnxns=20000\n" in door.ask("conf")
+    held = [door.connect() for _ in range(3)]
+    door.cluster.configure({"coord.zookeeper_max_client_connections": 3})
+    wait_until(lambda: not door.is_open())
+    with pytest.raises(ConnectionError):
+        door.connect()
+    assert "has used up coord.zookeeper_max_client_connections" in door.cluster.log()
+    with socket.create_connection(("127.0.0.1", door.port), source_address=("127.0.0.2", 0)) as far:
+        far.sendall(b"ruok")
+        assert far.recv(4) == b"imok"
+
+    for _ in range(5):
+        held[0].ok("close")
+        assert held.pop(0).is_closed_by_server()
+        held.append(door.connect())
+    door.cluster.configure({"coord.zookeeper_max_client_connections": 0})
+    door.wait_until_open()
