@@ -7,6 +7,15 @@ SOURCES = $(filter-out src/importer/%,$(wildcard src/*.c src/*/*.c))
 OBJS = $(patsubst %.c,%.o,$(sort $(SOURCES)))
 PG_CPPFLAGS = -I$(srcdir)/src
 PG_CFLAGS = -MMD -MP
+
+# OpenSSL if the server has it, and GNU SASL unless make is given with_sasl=no.
+SHLIB_LINK = $(filter -lssl -lcrypto,$(LIBS))
+ifeq ($(with_sasl),no)
+PG_CPPFLAGS += -DCOORD_WITHOUT_SASL
+else
+SHLIB_LINK += -lgsasl
+endif
+
 EXTRA_CLEAN = $(OBJS:.o=.d) src/importer/*.o src/importer/pg_coord_import
 
 # The install script is its numbered parts, in order.

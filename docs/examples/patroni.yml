@@ -48,3 +48,5 @@ postgresql:
   parameters:
     coord.zookeeper_listen_addresses: db1
     coord.zookeeper_port: 2181
+    coord.zookeeper_authentication: required
+    coord.zookeeper_users_file: /etc/patroni/zookeeper.jaas

@@ -99,11 +99,11 @@ check_transactions(FunctionCallInfo fcinfo)
 static void
 check_listener(FunctionCallInfo fcinfo)
 {
-	if (setting_zookeeper_port == 0 || wire_shared->listener != NULL)
+	if (!zookeeper_is_on() || wire_shared->listener != NULL)
 		return;
 	report(fcinfo, "ZooKeeper port not served",
-		   psprintf("The listener is not accepting clients on port %d for database \"%s\".",
-					setting_zookeeper_port, setting_zookeeper_database),
+		   psprintf("The listener is not accepting clients on %s for database \"%s\".",
+					zookeeper_ports(), setting_zookeeper_database),
 		   get_database_oid(setting_zookeeper_database, true) == MyDatabaseId
 			   ? "Look for the reason in the server's log."
 			   : "Check coord.zookeeper_database, and look for the reason in the server's log.");

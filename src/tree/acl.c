@@ -320,5 +320,5 @@ acl_permits(const NodeAcl *acl, const Caller *caller, int permissions)
 	for (size_t offset = 0; next_stored(acl, &offset, &stored);)
 		if ((stored.permissions & permissions) && names_caller(&stored, caller))
 			return true;
-	return acl_has_identity(caller, "super", "") || store_is_owner(caller);
+	return acl_has_identity(caller, SCHEME_NAME_SUPER, "") || store_is_owner(caller);
 }

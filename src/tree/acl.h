@@ -22,8 +22,8 @@
 
 #define NODE_ACL_MAX_ENTRIES 1000
 
-/* Among a caller's identities, this one passes every ACL. No entry can name it. */
-#define IDENTITY_SUPER "super:"
+/* An identity of this scheme, whose id is empty, passes every ACL. No entry can name it. */
+#define SCHEME_NAME_SUPER "super"
 
 typedef struct varlena NodeAcl;
 

@@ -12,6 +12,7 @@
 #include "zookeeper/connection.h"
 #include "zookeeper/hosts.h"
 #include "zookeeper/poller.h"
+#include "zookeeper/security.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
 
@@ -27,6 +28,7 @@
 typedef struct ListenPort
 {
 	pgsocket socket;
+	bool	 secure;
 	uint32	 polled_for;
 } ListenPort;
 
@@ -54,7 +56,7 @@ turn_on(pgsocket socket, int level, int option)
 
 /* Returns 0 or an errno. */
 static int
-listen_at(const struct addrinfo *address)
+listen_at(const struct addrinfo *address, bool secure)
 {
 	pgsocket fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	int		 error;
@@ -67,7 +69,7 @@ listen_at(const struct addrinfo *address)
 		(address->ai_family != AF_INET6 || turn_on(fd, IPPROTO_IPV6, IPV6_V6ONLY)) &&
 		bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
 	{
-		ports[port_count++] = (ListenPort){fd};
+		ports[port_count++] = (ListenPort){fd, secure};
 		return 0;
 	}
 	error = errno;
@@ -92,19 +94,25 @@ is_bound(const struct addrinfo *address)
 
 /* Returns NULL, or why not. Of a host's addresses, those that this machine lacks are skipped. */
 static const char *
-listen_on(const char *host)
+listen_on(const char *host, int port)
 {
 	struct addrinfo	 hint = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
 	struct addrinfo *addresses = NULL;
 	bool			 listening = false;
-	int				 error = pg_getaddrinfo_all(strcmp(host, "*") == 0 ? NULL : host,
-								   psprintf("%d", setting_zookeeper_port), &hint, &addresses);
+	const char		*refusal = NULL;
+	int error = pg_getaddrinfo_all(strcmp(host, "*") == 0 ? NULL : host, psprintf("%d", port),
+								   &hint, &addresses);
 
 	if (error != 0)
 		return gai_strerror(error);
 	for (const struct addrinfo *address = addresses; address; address = address->ai_next)
 	{
-		error = is_bound(address) ? 0 : port_count == MAX_PORTS ? EMFILE : listen_at(address);
+		if ((refusal = security_expose(address->ai_addr)) != NULL)
+			break;
+		error = is_bound(address) ? 0
+				: port_count == MAX_PORTS
+					? EMFILE
+					: listen_at(address, port == setting_zookeeper_secure_port);
 		if (error != 0 && error != EAFNOSUPPORT && error != EADDRNOTAVAIL)
 		{
 			listening = false;
@@ -113,7 +121,7 @@ listen_on(const char *host)
 		listening |= error == 0;
 	}
 	pg_freeaddrinfo_all(hint.ai_family, addresses);
-	return listening ? NULL : strerror(error);
+	return refusal != NULL || listening ? refusal : strerror(error);
 }
 
 static void
@@ -124,24 +132,37 @@ poll_ports(uint32 wanted)
 			ereport(ERROR, errcode_for_socket_access(), errmsg("could not poll a socket: %m"));
 }
 
-char *
+static const char *
+listen_on_all(List *hosts, int port)
+{
+	for (int i = 0; port != 0 && i < list_length(hosts); i++)
+	{
+		const char *host = list_nth(hosts, i);
+		const char *problem = listen_on(host, port);
+
+		if (problem != NULL)
+			return psprintf("could not listen on \"%s\", port %d: %s", host, port, problem);
+	}
+	return NULL;
+}
+
+const char *
 acceptor_open(void)
 {
-	List	 *hosts;
-	ListCell *host;
+	const char *problem = security_prepare();
+	List	   *hosts;
 
 	if (!SplitGUCList(pstrdup(setting_zookeeper_listen_addresses), ',', &hosts) || hosts == NIL)
 		return "coord.zookeeper_listen_addresses is not a list of hosts";
-	foreach (host, hosts)
+	if (problem == NULL)
+		problem = listen_on_all(hosts, setting_zookeeper_port);
+	if (problem == NULL)
+		problem = listen_on_all(hosts, setting_zookeeper_secure_port);
+	if (problem != NULL)
 	{
-		const char *problem = listen_on(lfirst(host));
-
-		if (problem == NULL)
-			continue;
 		while (port_count > 0)
 			close(ports[--port_count].socket);
-		return psprintf("could not listen on \"%s\", port %d: %s", (char *) lfirst(host),
-						setting_zookeeper_port, problem);
+		return problem;
 	}
 	claim_descriptors();
 	poll_ports(POLL_READABLE);
@@ -165,10 +186,10 @@ oldest_stranger(void)
 }
 
 static bool
-accept_one(pgsocket port)
+accept_one(const ListenPort *port)
 {
 	SockAddr	address = {.salen = sizeof(address.addr)};
-	pgsocket	socket = accept4(port, (struct sockaddr *) &address.addr, &address.salen,
+	pgsocket	socket = accept4(port->socket, (struct sockaddr *) &address.addr, &address.salen,
 								 SOCK_NONBLOCK | SOCK_CLOEXEC);
 	Connection *connection;
 
@@ -185,6 +206,8 @@ accept_one(pgsocket port)
 						 "its address has used up coord.zookeeper_max_client_connections");
 	else if (open_connections > capacity)
 		connection_close(oldest_stranger(), "the limit on open files allows no more connections");
+	if (port->secure)
+		connection_start_tls(connection);
 	return true;
 }
 
@@ -192,7 +215,7 @@ void
 acceptor_accept(void)
 {
 	for (int i = 0; i < port_count; i++)
-		for (int accepted = 0; accepted < ACCEPTS_AT_ONCE && accept_one(ports[i].socket);)
+		for (int accepted = 0; accepted < ACCEPTS_AT_ONCE && accept_one(&ports[i]);)
 			accepted++;
 }
 

@@ -2,8 +2,8 @@
 #ifndef COORD_ACCEPTOR_H
 #define COORD_ACCEPTOR_H
 
-/* Listens on all the configured addresses, or on none: then it returns what went wrong. */
-extern char *acceptor_open(void);
+/* Listens on all the addresses and ports, or on none: then it returns what went wrong. */
+extern const char *acceptor_open(void);
 
 /* Makes connections of the clients that are waiting. */
 extern void acceptor_accept(void);

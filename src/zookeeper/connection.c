@@ -84,6 +84,16 @@ connection_create(pgsocket socket, const SockAddr *address)
 	return connection;
 }
 
+void
+connection_start_tls(Connection *connection)
+{
+	if (connection->phase == PHASE_CLOSED)
+		return;
+	connection->tls = tls_create(connection->socket);
+	if (connection->tls == NULL)
+		connection_close(connection, "there is no memory for TLS");
+}
+
 /* At most one a second, so that clients cannot flood the log. */
 static void
 log_closing(const Connection *connection, const char *reason)
@@ -103,6 +113,8 @@ connection_close(Connection *connection, const char *reason)
 	if (connection->phase == PHASE_CLOSED)
 		return;
 	log_closing(connection, reason);
+	if (connection->tls)
+		tls_end(connection->tls);
 	close(connection->socket);
 	connection->phase = PHASE_CLOSED;
 	open_connections--;
@@ -133,6 +145,9 @@ connection_free(Connection *connection)
 		pfree(connection->input.data);
 	if (connection->output.data)
 		pfree(connection->output.data);
+	if (connection->tls)
+		tls_free(connection->tls);
+	sasl_abandon(&connection->sasl);
 	list_free_deep(connection->caller.identities);
 	pfree(connection);
 }
@@ -233,19 +248,29 @@ find_frames(Connection *connection)
 	}
 }
 
+/* After a transfer has failed and set errno. */
+static void
+close_unless_blocked(Connection *connection)
+{
+	if (errno != EAGAIN && errno != EINTR)
+		connection_close(connection, connection->tls && errno == EPROTO ? tls_problem() : NULL);
+}
+
 bool
 connection_receive(Connection *connection)
 {
 	static char chunk[RECEIVE_BYTES];
-	ssize_t		length = recv(connection->socket, chunk, sizeof(chunk), 0);
+	ssize_t		length = connection->tls ? tls_receive(connection->tls, chunk, sizeof(chunk))
+										 : recv(connection->socket, chunk, sizeof(chunk), 0);
 	bool		was_waiting = connection->requests > 0;
 
-	if (length < 0 && errno != EAGAIN && errno != EINTR)
-		connection_close(connection, NULL);
-	if (length < 0)
-		return false;
-
+	/* Even if nothing came, TLS may have taken memory or have something to send. */
 	unsettle(connection);
+	if (length < 0)
+	{
+		close_unless_blocked(connection);
+		return false;
+	}
 	if (length == 0)
 	{
 		connection->input_ended = true;
@@ -354,6 +379,8 @@ connection_charge(Connection *connection)
 	charged_bytes -= connection->charged_bytes;
 	connection->charged_bytes =
 		connection->kept_bytes + connection->input.len + connection->output.len;
+	if (connection->tls)
+		connection->charged_bytes += tls_bytes(connection->tls);
 	charged_bytes += connection->charged_bytes;
 
 	/* Whatever the setting allows, a buffer must stay well short of what cannot be allocated. */
@@ -366,16 +393,24 @@ connection_charge(Connection *connection)
 static void
 send_output(Connection *connection)
 {
-	StringInfo output = &connection->output;
-	ssize_t length = send(connection->socket, output->data + output->cursor, unconsumed(output), 0);
+	StringInfo	output = &connection->output;
+	const char *bytes = output->data + output->cursor;
+	ssize_t		length = connection->tls ? tls_send(connection->tls, bytes, unconsumed(output))
+										 : send(connection->socket, bytes, unconsumed(output), 0);
 
 	if (length >= 0)
 	{
 		output->cursor += (int) length;
 		connection->took_output_at = clock_now();
 	}
-	else if (errno != EAGAIN && errno != EINTR)
-		connection_close(connection, NULL);
+	else
+		close_unless_blocked(connection);
+}
+
+static bool
+handshake_is_stalled(const Connection *connection)
+{
+	return connection->tls && connection->phase != PHASE_CLOSED && tls_is_stalled(connection->tls);
 }
 
 void
@@ -386,6 +421,8 @@ connection_settle(Connection *connection)
 
 	if (connection->phase != PHASE_CLOSED && unconsumed(&connection->output) > 0)
 		send_output(connection);
+	else if (handshake_is_stalled(connection) && tls_resume(connection->tls) < 0)
+		close_unless_blocked(connection);
 	finished = connection->phase == PHASE_CLOSING ||
 			   (connection->input_ended && connection->requests == 0);
 	if (finished && unconsumed(&connection->output) == 0)
@@ -399,6 +436,8 @@ connection_settle(Connection *connection)
 		wanted |= POLL_READABLE;
 	if (unconsumed(&connection->output) > 0)
 		wanted |= POLL_WRITABLE;
+	if (handshake_is_stalled(connection))
+		wanted = POLL_WRITABLE;
 	if (!poller_change(connection->socket, &connection->polled_for, wanted, connection))
 		connection_close(connection, "its socket cannot be polled");
 	if (!finished && connection->turn == TURN_IDLE && connection->requests > 0 &&
@@ -418,4 +457,5 @@ connection_settle_all(void)
 		connection->unsettled = false;
 		connection_settle(connection);
 	}
+	tls_begin_round();
 }

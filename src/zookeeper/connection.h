@@ -18,6 +18,8 @@
 #include "lib/ilist.h"
 #include "lib/stringinfo.h"
 #include "zookeeper/decode.h"
+#include "zookeeper/sasl.h"
+#include "zookeeper/tls.h"
 
 typedef enum Phase
 {
@@ -62,8 +64,11 @@ typedef struct Connection
 	bool	   stuck;		/* no request was answered since the last tick */
 	bool	   resuming;	/* the client may still be setting its watches again */
 	bool	   succeeding;	/* the writer may have requests of the session's last connection */
+	bool	   logged_in;	/* a certificate or the users file vouches for the client */
+	bool	   certified;	/* a certificate does */
 	pgsocket   socket;
 	uint32	   polled_for;
+	Tls		  *tls; /* NULL on the plain port */
 
 	/* In both, the cursor marks what is done with. */
 	StringInfoData input;
@@ -90,6 +95,8 @@ typedef struct Connection
 	dlist_head watches;
 	uint64	   last_event; /* the serial number of the last that it was sent */
 	Traffic	   traffic;
+
+	SaslExchange *sasl; /* while one is under way */
 } Connection;
 
 extern dlist_head all_connections; /* oldest first */
@@ -100,6 +107,9 @@ extern Traffic	  all_traffic;
 extern MemoryContext connection_context;
 
 extern Connection *connection_create(pgsocket socket, const SockAddr *address);
+
+/* Before anything is read from it. */
+extern void connection_start_tls(Connection *connection);
 
 /* Closes it at once, or when its output is sent. A reason is logged. */
 extern void connection_close(Connection *connection, const char *reason);

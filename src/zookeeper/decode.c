@@ -181,6 +181,9 @@ read_arguments(Reader *reader, Request *request)
 			request->scheme = read_string(reader);
 			request->data = read_string(reader);
 			break;
+		case OP_SASL:
+			request->data = read_buffer(reader);
+			break;
 		case OP_SET_WATCHES:
 			read_watches(reader, request, WATCH_PERSISTENT);
 			break;

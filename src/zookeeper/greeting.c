@@ -1,21 +1,13 @@
 #include "postgres.h"
 
 #include "base/counter.h"
-#include "common/base64.h"
-#include "common/cryptohash.h"
-#include "common/sha1.h"
 #include "session/session.h"
 #include "utils/hsearch.h"
-#include "utils/memutils.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/greeting.h"
 #include "zookeeper/standby.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
-
-/* A connection's ids travel with each of its runs, and are compared with each ACL entry. */
-#define MAX_DIGESTS 100
-#define USER_MAX_BYTES 256
 
 typedef struct Attachment
 {
@@ -166,78 +158,4 @@ greeting_renew(Connection *connection)
 	if (!on_standby && session_renew(&connection->caller, connection->session) != RESULT_OK &&
 		connection->turn != TURN_WRITER)
 		connection_close(connection, NULL);
-}
-
-/* user:base64(SHA1(user:password)); NULL if the user's name will not do. */
-static char *
-digest_of(Bytes credentials)
-{
-	const char *colon = memchr(credentials.start, ':', credentials.length);
-	Bytes		user = {credentials.start, colon ? colon - credentials.start : credentials.length};
-	const char *name = user.length <= USER_MAX_BYTES ? translate_text(user) : NULL;
-	uint8		hash[SHA1_DIGEST_LENGTH];
-	char		encoded[2 * SHA1_DIGEST_LENGTH] = {0};
-	pg_cryptohash_ctx *context;
-
-	if (name == NULL)
-		return NULL;
-	context = pg_cryptohash_create(PG_SHA1);
-	if (pg_cryptohash_init(context) < 0 ||
-		pg_cryptohash_update(context, (const uint8 *) credentials.start, credentials.length) < 0 ||
-		pg_cryptohash_final(context, hash, sizeof(hash)) < 0)
-		elog(ERROR, "could not compute a SHA-1 hash: %s", pg_cryptohash_error(context));
-	pg_cryptohash_free(context);
-	if (pg_b64_encode((void *) hash, sizeof(hash), encoded, sizeof(encoded)) < 0)
-		elog(ERROR, "could not encode a digest");
-	return psprintf("digest:%s:%s", name, encoded);
-}
-
-static bool
-bytes_equal(Bytes bytes, const char *string)
-{
-	return bytes.length == strlen(string) && memcmp(bytes.start, string, bytes.length) == 0;
-}
-
-Status
-greeting_authenticate(Connection *connection, const Request *request)
-{
-	Caller		 *caller = &connection->caller;
-	const char	 *digest;
-	ListCell	 *known;
-	MemoryContext outer;
-
-	if (bytes_equal(request->scheme, "ip"))
-		return ZK_OK;
-	digest = bytes_equal(request->scheme, "digest") ? digest_of(request->data) : NULL;
-	if (digest == NULL)
-		return ZK_AUTH_FAILED;
-	foreach (known, caller->identities)
-		if (strcmp(lfirst(known), digest) == 0)
-			return ZK_OK;
-	if (list_length(caller->identities) == MAX_DIGESTS)
-		return ZK_AUTH_FAILED;
-
-	outer = MemoryContextSwitchTo(connection_context);
-	caller->identities = lappend(caller->identities, pstrdup(digest));
-	connection->kept_bytes += GetMemoryChunkSpace(llast(caller->identities));
-	MemoryContextSwitchTo(outer);
-	return ZK_OK;
-}
-
-Status
-greeting_identities(const Connection *connection, StringInfo out)
-{
-	ListCell *cell;
-
-	pq_sendint32(out, 1 + list_length(connection->caller.identities));
-	encode_string(out, "ip");
-	encode_string(out, translate_host(&connection->address));
-	foreach (cell, connection->caller.identities)
-	{
-		const char *digest = acl_id_in_scheme(lfirst(cell), "digest");
-
-		encode_string(out, "digest");
-		encode_bytes(out, (Bytes){digest, strcspn(digest, ":")});
-	}
-	return ZK_OK;
 }

@@ -1,5 +1,5 @@
 /*
- * Which session a connection has, and who its client has proven to be.
+ * Which session a connection has.
  *
  * Invariants:
  * - A session has at most one open connection.
@@ -29,9 +29,5 @@ extern void greeting_renew(Connection *connection);
 
 /* Before the connection is freed. */
 extern void greeting_forget(Connection *connection);
-
-/* The requests auth and whoAmI. */
-extern Status greeting_authenticate(Connection *connection, const Request *request);
-extern Status greeting_identities(const Connection *connection, StringInfo out);
 
 #endif

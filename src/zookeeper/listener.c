@@ -18,6 +18,7 @@
 #include "zookeeper/poller.h"
 #include "zookeeper/reply.h"
 #include "zookeeper/report.h"
+#include "zookeeper/security.h"
 #include "zookeeper/serve.h"
 #include "zookeeper/standby.h"
 #include "zookeeper/startup.h"
@@ -163,6 +164,7 @@ run_round(void)
 	latched = poller_wait(
 		connection_first(TURN_READY) ? MOMENT_AT_ONCE : Min(next_tick, next_retry), on_socket);
 	process_check_signals();
+	security_follow_settings();
 	startup_yield_if_wanted();
 	connection_unpark_due();
 	ticking = clock_now() >= next_tick;

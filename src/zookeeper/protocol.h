@@ -68,6 +68,7 @@ typedef enum Status
 	ZK_NOT_READ_ONLY = -119,
 	ZK_NO_WATCHER = -121,
 	ZK_RECONFIG_DISABLED = -123,
+	ZK_LOGIN_REQUIRED = -124,
 
 	/* Ours, and never sent. */
 	ZK_WOULD_BLOCK = 1, /* the request is to be tried again */

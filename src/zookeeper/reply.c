@@ -16,7 +16,7 @@ reply_begin(Connection *connection)
 	 * A client that is cut off while it sets its watches again must come back with its old zxid,
 	 * since the watches that it had yet to set have not caught up.
 	 */
-	if (reply.opcode != OP_AUTH && reply.opcode != OP_SET_WATCHES &&
+	if (reply.opcode != OP_AUTH && reply.opcode != OP_SASL && reply.opcode != OP_SET_WATCHES &&
 		reply.opcode != OP_SET_WATCHES2)
 		connection->resuming = false;
 	if (!connection->resuming)
@@ -38,7 +38,8 @@ reply_end(Connection *connection, const Reply *reply, Status status)
 	}
 	if (status != ZK_OK)
 	{
-		reply->out->len = reply->body;
+		if (reply->opcode != OP_SASL)
+			reply->out->len = reply->body;
 		encode_fill(reply->out, reply->body - (int) sizeof(int32), status);
 	}
 	encode_end_frame(reply->out, reply->frame);

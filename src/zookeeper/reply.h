@@ -14,7 +14,7 @@ typedef struct Reply
 
 extern Reply reply_begin(Connection *connection);
 
-/* Drops the body unless the status is ZK_OK. Closes the connection if the reply ends it. */
+/* A failure has no body, except that of SASL. Closes the connection if the reply ends it. */
 extern void reply_end(Connection *connection, const Reply *reply, Status status);
 
 /* Answers the first request, which is a ping. */

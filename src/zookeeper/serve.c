@@ -7,6 +7,7 @@
 #include "zookeeper/encode.h"
 #include "zookeeper/feed.h"
 #include "zookeeper/greeting.h"
+#include "zookeeper/login.h"
 #include "zookeeper/reads.h"
 #include "zookeeper/reply.h"
 #include "zookeeper/serve.h"
@@ -68,11 +69,12 @@ serve_greeting(Connection *connection)
 	Bytes		body;
 	Handshake	handshake;
 
+	login_by_certificate(connection);
 	if (word != NULL)
 	{
 		if (word->reads && !prepare_to_greet(connection))
 			return;
-		word->answer(&connection->caller, connection_output(connection));
+		words_answer(word, connection);
 		connection_close_after_output(connection, NULL);
 	}
 	else if (decode_frame(frames, HANDSHAKE_MAX_BYTES, &body) != FRAME_COMPLETE ||
@@ -111,13 +113,13 @@ answer(Connection *connection, const Request *request, StringInfo out)
 			encode_bytes(out, request->path);
 			return ZK_OK;
 		case OP_AUTH:
-			return greeting_authenticate(connection, request);
+			return login_by_auth(connection, request);
 		case OP_WHO_AM_I:
-			return greeting_identities(connection, out);
+			return login_identities(connection, out);
 		case OP_RECONFIG:
 			return ZK_RECONFIG_DISABLED;
 		case OP_SASL:
-			return ZK_AUTH_FAILED;
+			return login_by_sasl(connection, request, out);
 		default:
 			return ZK_UNIMPLEMENTED;
 	}
@@ -140,6 +142,8 @@ serve_request(Connection *connection)
 	Reply	reply;
 	bool	has_header = decode_header(body, &request.xid, &request.opcode);
 
+	if (has_header && login_refuses(connection, request.opcode))
+		return;
 	if (has_header && request.opcode == OP_PING)
 		reply_to_ping(connection);
 	else if (awaits_predecessor(connection))

@@ -145,6 +145,6 @@ startup_run(void)
 	connect_to_database();
 	persist(find_extension);
 	persist(open_door);
-	ereport(LOG, errmsg("pg_coord is serving %sZooKeeper clients on port %d",
-						on_standby ? "read-only " : "", setting_zookeeper_port));
+	ereport(LOG, errmsg("pg_coord is serving %sZooKeeper clients on %s",
+						on_standby ? "read-only " : "", zookeeper_ports()));
 }

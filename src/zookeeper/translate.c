@@ -55,7 +55,7 @@ add_identities(List *entries, const Caller *caller, int32 permissions)
 		const char *identity = lfirst(cell);
 		size_t		colon = strcspn(identity, ":");
 
-		if (strcmp(identity, IDENTITY_SUPER) != 0)
+		if (acl_id_in_scheme(identity, SCHEME_NAME_SUPER) == NULL)
 			entries =
 				add_entry(entries, pnstrdup(identity, colon), identity + colon + 1, permissions);
 	}

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "zookeeper/acceptor.h"
 #include "zookeeper/feed.h"
+#include "zookeeper/login.h"
 #include "zookeeper/reserved.h"
 #include "zookeeper/standby.h"
 #include "zookeeper/translate.h"
@@ -199,15 +200,23 @@ answer_mntr(const Caller *caller, StringInfo out)
 	metric(out, "uptime", (GetCurrentTimestamp() - MyStartTimestamp) / 1000);
 }
 
+static int
+port_or_none(int setting)
+{
+	return setting != 0 ? setting : -1;
+}
+
 static void
 answer_conf(const Caller *caller, StringInfo out)
 {
-	appendStringInfo(out,
-					 "clientPort=%d\nclientPortAddress=%s\nmaxClientCnxns=%d\nmaxCnxns=%d\n"
-					 "minSessionTimeout=%d\nmaxSessionTimeout=%d\nserverId=0\n",
-					 setting_zookeeper_port, setting_zookeeper_listen_addresses,
-					 setting_zookeeper_max_client_connections, acceptor_capacity(),
-					 setting_zookeeper_min_timeout_ms, setting_zookeeper_max_timeout_ms);
+	appendStringInfo(
+		out,
+		"clientPort=%d\nsecureClientPort=%d\nclientPortAddress=%s\n"
+		"maxClientCnxns=%d\nmaxCnxns=%d\n"
+		"minSessionTimeout=%d\nmaxSessionTimeout=%d\nserverId=0\n",
+		port_or_none(setting_zookeeper_port), port_or_none(setting_zookeeper_secure_port),
+		setting_zookeeper_listen_addresses, setting_zookeeper_max_client_connections,
+		acceptor_capacity(), setting_zookeeper_min_timeout_ms, setting_zookeeper_max_timeout_ms);
 }
 
 static void
@@ -225,13 +234,24 @@ const Word *
 words_find(Bytes input)
 {
 	static const Word words[] = {
-		{"ruok", false, answer_ruok}, {"isro", false, answer_isro}, {"srvr", true, answer_srvr},
-		{"stat", true, answer_stat},  {"mntr", true, answer_mntr},	{"conf", false, answer_conf},
-		{"cons", false, answer_cons}, {"envi", false, answer_envi},
+		{"ruok", false, false, answer_ruok}, {"isro", false, false, answer_isro},
+		{"srvr", true, false, answer_srvr},	 {"stat", true, true, answer_stat},
+		{"mntr", true, false, answer_mntr},	 {"conf", false, true, answer_conf},
+		{"cons", false, true, answer_cons},	 {"envi", false, true, answer_envi},
 	};
 
 	for (int i = 0; input.length >= FRAME_PREFIX_BYTES && i < lengthof(words); i++)
 		if (memcmp(input.start, words[i].name, FRAME_PREFIX_BYTES) == 0)
 			return &words[i];
 	return NULL;
+}
+
+void
+words_answer(const Word *word, Connection *connection)
+{
+	if (word->confidential && !login_is_done(connection))
+		appendStringInfo(connection_output(connection),
+						 "%s is not executed because it needs a client certificate.\n", word->name);
+	else
+		word->answer(&connection->caller, connection_output(connection));
 }

@@ -7,11 +7,14 @@
 typedef struct Word
 {
 	const char *name;
-	bool		reads; /* the tree, under caller->snapshot */
+	bool		reads;		  /* the tree, under caller->snapshot */
+	bool		confidential; /* it tells of clients or of the machine, and not just totals */
 	void (*answer)(const Caller *caller, StringInfo out);
 } Word;
 
 /* The word that input begins with, or NULL. */
 extern const Word *words_find(Bytes input);
+
+extern void words_answer(const Word *word, Connection *connection);
 
 #endif

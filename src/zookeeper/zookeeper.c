@@ -8,12 +8,14 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "worker/process.h"
+#include "zookeeper/security.h"
 #include "zookeeper/standby.h"
 #include "zookeeper/zookeeper.h"
 
 WireShared *wire_shared;
 
 int	  setting_zookeeper_port;
+int	  setting_zookeeper_secure_port;
 char *setting_zookeeper_listen_addresses;
 char *setting_zookeeper_database;
 int	  setting_zookeeper_min_timeout_ms;
@@ -46,6 +48,10 @@ define_settings(void)
 {
 	DefineCustomIntVariable("coord.zookeeper_port", "TCP port that serves ZooKeeper's protocol.",
 							"0 turns it off.", &setting_zookeeper_port, 0, 0, PG_UINT16_MAX,
+							PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("coord.zookeeper_secure_port",
+							"TCP port that serves ZooKeeper's protocol over TLS.",
+							"0 turns it off.", &setting_zookeeper_secure_port, 0, 0, PG_UINT16_MAX,
 							PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("coord.zookeeper_listen_addresses",
 							   "Host names or addresses on which ZooKeeper's protocol is served.",
@@ -94,10 +100,22 @@ zookeeper_init(void)
 	static const SharedArea area = {"pg_coord zookeeper", wire_shared_size, wire_shared_attach};
 
 	define_settings();
+	security_init();
 	shared_register(&area);
-	if (setting_zookeeper_port == 0 || IsBinaryUpgrade)
+	if (!zookeeper_is_on() || IsBinaryUpgrade)
 		return;
 	register_listener("pg_coord listener", false);
 	if (setting_read_only_mode && standby_is_expected())
 		register_listener("pg_coord standby listener", true);
+}
+
+char *
+zookeeper_ports(void)
+{
+	if (setting_zookeeper_secure_port == 0)
+		return psprintf("port %d", setting_zookeeper_port);
+	if (setting_zookeeper_port == 0)
+		return psprintf("secure port %d", setting_zookeeper_secure_port);
+	return psprintf("port %d and secure port %d", setting_zookeeper_port,
+					setting_zookeeper_secure_port);
 }

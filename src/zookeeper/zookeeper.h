@@ -10,8 +10,10 @@
  *	 acceptor.c		new connections			writes.c	one request
  *	 connection.c	buffers, frames
  *	 serve.c		a connection's turn		batch.c		the listener's side of a batch
- *	 greeting.c		sessions, identities	feed.c		snapshots, following the change log
+ *	 greeting.c		sessions				feed.c		snapshots, following the change log
  *	 reads.c		one request				watches.c	armed watches; catchup.c after a reconnect
+ *	 login.c		identities				security.c	who gets in, and where
+ *	 tls.c			with subject.c			sasl.c		with users.c and jaas.c
  *	 standby.c		read-only mode
  *
  * Invariants:
@@ -50,6 +52,7 @@ typedef struct WireShared
 extern WireShared *wire_shared;
 
 extern int	 setting_zookeeper_port;
+extern int	 setting_zookeeper_secure_port;
 extern char *setting_zookeeper_listen_addresses;
 extern char *setting_zookeeper_database;
 extern int	 setting_zookeeper_min_timeout_ms;
@@ -59,6 +62,11 @@ extern int	 setting_zookeeper_max_client_connections;
 
 #define client_memory_bytes() ((size_t) setting_zookeeper_client_memory_kb * 1024)
 
+#define zookeeper_is_on() (setting_zookeeper_port != 0 || setting_zookeeper_secure_port != 0)
+
 extern void zookeeper_init(void);
+
+/* For messages, such as "port 2181 and secure port 2281". */
+extern char *zookeeper_ports(void);
 
 #endif

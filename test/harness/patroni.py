@@ -62,6 +62,7 @@ class Machine:
         postgresql["parameters"].update({
             "coord.zookeeper_listen_addresses": LOOPBACK,
             "coord.zookeeper_port": self.zookeeper_port,
+            "coord.zookeeper_authentication": "loopback_only", "coord.zookeeper_users_file": "",
             "unix_socket_directories": "", "shared_buffers": "32MB", "fsync": "off",
             # A machine's death must leave no files in /dev/shm.
             "dynamic_shared_memory_type": "mmap", **self.group.settings})

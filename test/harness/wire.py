@@ -1,6 +1,7 @@
 """A bare client of ZooKeeper's protocol, which shows every frame and retries nothing."""
 
 import socket
+import ssl
 import struct
 from collections import deque
 from typing import Any, NamedTuple, Optional, Sequence
@@ -13,7 +14,7 @@ OPEN: Acl = [(31, "world", "anyone")]
 OK, INCONSISTENT, UNIMPLEMENTED, BAD_ARGUMENTS = 0, -2, -6, -8
 NO_NODE, NO_AUTH, BAD_VERSION, NODE_EXISTS = -101, -102, -103, -110
 INVALID_ACL, AUTH_FAILED, NO_WATCHER, RECONFIG_DISABLED = -114, -115, -121, -123
-NOT_READ_ONLY = -119
+NOT_READ_ONLY, LOGIN_REQUIRED = -119, -124
 EPHEMERAL, SEQUENTIAL, CONTAINER, TTL = 1, 2, 4, 5
 EVENT_NAMES = {1: "created", 2: "deleted", 3: "changed", 4: "children"}
 
@@ -28,7 +29,7 @@ REQUESTS = {
     "check_watches": (17, "si", ""), "remove_watches": (18, "si", ""),
     "create_container": (19, "sbAi", "sT"), "create_ttl": (21, "sbAil", "sT"),
     "multi_read": (22, "M", "M"), "auth": (100, "isb", ""), "set_watches": (101, "lSSS", ""),
-    "sasl": (102, "b", ""), "ephemerals": (103, "s", "S"), "descendants": (104, "s", "i"),
+    "sasl": (102, "b", "b"), "ephemerals": (103, "s", "S"), "descendants": (104, "s", "i"),
     "set_watches2": (105, "lSSSSS", ""), "add_watch": (106, "si", "i"), "who_am_i": (107, "", "I"),
     "close": (-11, "", ""),
 }
@@ -110,8 +111,9 @@ class Unpacker:
         return [tuple(self.fields("iss" if field == "A" else "ss")) for _ in range(count)]
 
 
-def dial(port: int) -> socket.socket:
-    return socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+def dial(port: int, tls: Optional[ssl.SSLContext] = None) -> socket.socket:
+    connection = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+    return tls.wrap_socket(connection, server_hostname="localhost") if tls else connection
 
 
 def read_to_end(connection: socket.socket) -> bytes:
@@ -125,9 +127,9 @@ def read_to_end(connection: socket.socket) -> bytes:
     return bytes(received)
 
 
-def ask(port: int, word: str) -> str:
+def ask(port: int, word: str, tls: Optional[ssl.SSLContext] = None) -> str:
     """The answer to a four-letter word."""
-    with dial(port) as connection:
+    with dial(port, tls) as connection:
         connection.sendall(word.encode())
         return read_to_end(connection).decode()
 
@@ -148,9 +150,10 @@ def handshake(timeout_ms: int = 30000, session: int = 0, password: bytes = bytes
 class Wire:
     """One connection. Options are those of handshake(). A request is its name and its fields."""
 
-    def __init__(self, port: int, **options: Any) -> None:
+    def __init__(self, port: int, tls: Optional[ssl.SSLContext] = None, **options: Any) -> None:
         self.port = port
-        self.socket = dial(port)
+        self.tls = tls
+        self.socket = dial(port, tls)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.zxid: int = options.get("zxid", 0)
         self.events: list[Event] = []
@@ -168,7 +171,8 @@ class Wire:
 
     def resume(self) -> "Wire":
         """Another connection to the same session."""
-        return Wire(self.port, session=self.session, password=self.password, zxid=self.zxid)
+        return Wire(self.port, self.tls, session=self.session, password=self.password,
+                    zxid=self.zxid)
 
     def _read(self, length: int) -> bytes:
         data = bytearray()
@@ -204,7 +208,8 @@ class Wire:
         assert xid == awaited[0]
         self._awaited.remove(awaited)
         self.zxid = max(self.zxid, zxid)
-        reply = Reply(status, frame.fields(awaited[1]) if status == OK else [])
+        # SASL's reply, the only one that is just a buffer, has a body even when it fails.
+        reply = Reply(status, frame.fields(awaited[1]) if status == OK or awaited[1] == "b" else [])
         assert not frame.rest
         return reply
 

@@ -9,7 +9,10 @@ from typing import Mapping, Optional
 from .process import Process, free_port, server_folder
 from .waiting import wait_until
 
-CLASS_PATH = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+# Debian's zookeeper.jar names only some of the parts of Netty that TLS needs.
+LIBRARIES = ":".join(f"/usr/share/java/{name}.jar" for name in (
+    "zookeeper", "netty-codec", "netty-resolver", "netty-transport-native-unix-common"))
+CLASS_PATH = f"{LIBRARIES}:/usr/share/java/slf4j-simple.jar"
 
 
 class ZooKeeper:

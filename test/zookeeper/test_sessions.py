@@ -7,7 +7,7 @@ import pytest
 
 from harness import raises_sqlstate, stays_true, wait_until
 from harness.wire import (
-    AUTH_FAILED, EPHEMERAL, NO_AUTH, NO_NODE, OK, OPEN, UNIMPLEMENTED, Event, Reply, dial,
+    EPHEMERAL, NO_AUTH, NO_NODE, OK, OPEN, UNIMPLEMENTED, Event, dial,
     handshake, pack, read_to_end)
 
 
@@ -143,10 +143,6 @@ def test_an_unknown_request_is_answered_and_ends_the_connection(zk, opcode):
     reply = read_to_end(zk.socket)
     assert (len(reply), reply[4:8], reply[-4:]) == (20, pack("i", 7), pack("i", UNIMPLEMENTED))
     zk.resume().ok("ping")
-
-
-def test_sasl_fails(zk):
-    assert zk.call("sasl", b"") == Reply(AUTH_FAILED, [])
 
 
 def test_a_role_entry_keeps_wire_clients_out(zk, sql, home):
