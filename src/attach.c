@@ -18,7 +18,7 @@
 #include "session/expiry.h"
 #include "store/keylock.h"
 #include "utils/snapmgr.h"
-#include "watch/history.h"
+#include "log/history.h"
 #include "watch/watch.h"
 #include "worker/process.h"
 #include "worker/worker.h"

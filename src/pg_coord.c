@@ -14,8 +14,10 @@
 #include "recipe/recipe.h"
 #include "session/deadline.h"
 #include "session/expiry.h"
+#include "tree/tree.h"
 #include "utils/guc.h"
-#include "watch/history.h"
+#include "log/history.h"
+#include "watch/interest.h"
 #include "watch/watch.h"
 #include "worker/process.h"
 #include "worker/worker.h"
@@ -42,7 +44,7 @@ _PG_init(void)
 	database_init();
 	store_init();
 	deadline_init();
-	changelog_init();
+	changelog_init(interest_in);
 	attach_init();
 	process_init();
 	launcher_init();

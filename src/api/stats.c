@@ -3,7 +3,7 @@
 
 #include "api/door.h"
 #include "base/database.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 PG_FUNCTION_INFO_V1(coord_activity);
 

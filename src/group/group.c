@@ -5,7 +5,7 @@
 #include "group/group.h"
 #include "group/offset.h"
 #include "store/keylock.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 CoordResult
 group_find(const Caller *caller, const char *name, ConsumerGroup *group)

@@ -7,7 +7,7 @@
 #include "session/session.h"
 #include "utils/json.h"
 #include "utils/memutils.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 Rebalance *
 rebalance_begin(int64 group)

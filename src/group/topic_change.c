@@ -7,7 +7,7 @@
 #include "group/rebalance.h"
 #include "group/subscription.h"
 #include "miscadmin.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 /* Whether the topic has that many partitions already. topic->id is 0 if it does not exist. */
 static CoordResult

@@ -10,7 +10,7 @@
 #include "session/internal.h"
 #include "storage/ipc.h"
 #include "utils/builtins.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 /* A tombstone takes a millisecond, unless the worker cannot start or cannot commit. */
 #define TOMBSTONE_WAIT_MS 30000

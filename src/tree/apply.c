@@ -1,10 +1,10 @@
 /* Making a subtree what a list of nodes says, by ordinary writes and only where it differs. */
 #include "postgres.h"
 
+#include "base/scratch.h"
 #include "compat.h"
 #include "tree/copy.h"
 #include "tree/internal.h"
-#include "utils/memutils.h"
 
 static const char *
 path_of(const ListCell *wanted)
@@ -135,7 +135,6 @@ tree_apply(Caller *caller, List *wanted, bool prune, int64 *touched)
 {
 	List		 *existing = NIL;
 	MemoryContext scratch;
-	MemoryContext outer;
 	CoordResult	  result;
 
 	/* This is the order of locks, and puts parents first. */
@@ -146,10 +145,8 @@ tree_apply(Caller *caller, List *wanted, bool prune, int64 *touched)
 			node_lock_subtree(caller, path_of(list_head(wanted)), permit_reading, &existing));
 
 	*touched = 0;
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_coord node", ALLOCSET_DEFAULT_SIZES);
-	outer = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 	result = apply_all(caller, wanted, existing, touched);
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 	return result;
 }

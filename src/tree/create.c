@@ -4,7 +4,6 @@
 #include "miscadmin.h"
 #include "session/session.h"
 #include "tree/internal.h"
-#include "watch/changelog.h"
 
 static CoordResult
 check_spec(const NodeSpec *spec)
@@ -77,7 +76,7 @@ insert_child(Caller *caller, const NodeSpec *spec, TreeNode *parent, TreeNode *n
 	node->data = spec->data;
 	sweep_schedule(node);
 	store_insert(&node_table, node);
-	changelog_change(RECORD_CREATED, node, revision);
+	node_log_change(RECORD_CREATED, node, revision);
 	node_count_child(parent, +1, revision);
 
 	if (node->session != 0)

@@ -1,9 +1,8 @@
 /* Deleting a node or a subtree. */
 #include "postgres.h"
 
+#include "base/scratch.h"
 #include "tree/internal.h"
-#include "utils/memutils.h"
-#include "watch/changelog.h"
 
 CoordResult
 delete_prepare(Caller *caller, const TreeNode *node)
@@ -23,7 +22,7 @@ delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion del
 	ListCell *cell;
 
 	store_delete(&node_table, node);
-	changelog_change(RECORD_DELETED, node, revision);
+	node_log_change(RECORD_DELETED, node, revision);
 	node_count_child(parent, -1, revision);
 
 	if (node->session != 0)
@@ -43,12 +42,10 @@ static CoordResult
 delete_subtree(Caller *caller, const char *path, int64 *removed)
 {
 	MemoryContext scratch;
-	MemoryContext outer;
 	List		 *paths;
 
 	RETURN_UNLESS_OK(node_lock_subtree(caller, path, prepare_in_subtree, &paths));
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_coord node", ALLOCSET_DEFAULT_SIZES);
-	outer = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 
 	/* Deepest first, so that watchers see what deleting by hand would show them. */
 	for (int i = list_length(paths) - 1; i >= 0; i--)
@@ -59,8 +56,7 @@ delete_subtree(Caller *caller, const char *path, int64 *removed)
 		delete_leaf(caller, &parent, &node, i > 0 ? DELETED_WITH_PARENT : DELETED_ALONE);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 	*removed = list_length(paths);
 	return RESULT_OK;
 }

@@ -2,9 +2,10 @@
 #include "postgres.h"
 
 #include "session/expiry.h"
+#include "session/session.h"
 #include "tree/internal.h"
 #include "utils/snapmgr.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 typedef struct Release
 {

@@ -47,6 +47,9 @@ extern CoordResult node_check_vacancy(const TreeNode *parent, const char *path);
 extern CoordResult delete_prepare(Caller *caller, const TreeNode *node);
 extern void delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion deletion);
 
+/* record.c */
+extern void node_log_change(RecordKind kind, const TreeNode *node, int64 revision);
+
 /* sweep.c: call before writing a node that may just have become one for the sweep. */
 extern void sweep_schedule(TreeNode *node);
 

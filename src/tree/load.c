@@ -10,7 +10,7 @@
 #include "tree/copy.h"
 #include "tree/internal.h"
 #include "utils/memutils.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 #define MAX_LOGGED_BYTES ((size_t) 8 * 1024 * 1024)
 
@@ -29,7 +29,7 @@ log_change(const TreeLoad *load, RecordKind kind, const TreeNode *node, int64 re
 	static const XactAction forget = {NULL, forget_unlogged_top, forget_unlogged_top};
 
 	if (changelog_pending_length() < MAX_LOGGED_BYTES)
-		changelog_change(kind, node, revision);
+		node_log_change(kind, node, revision);
 	else if (unlogged_top == NULL || strcmp(unlogged_top, load->top) != 0)
 	{
 		xact_defer(&forget, 0);

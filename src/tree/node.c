@@ -8,7 +8,6 @@
 #include "tree/internal.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "watch/changelog.h"
 
 typedef struct SubtreeLocking
 {
@@ -245,5 +244,5 @@ node_count_child(TreeNode *parent, int change, int64 revision)
 	parent->children_rev = revision;
 	sweep_schedule(parent);
 	store_update(&node_table, parent);
-	changelog_change(RECORD_CHILDREN, parent, revision);
+	node_log_change(RECORD_CHILDREN, parent, revision);
 }

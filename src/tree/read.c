@@ -1,8 +1,8 @@
 /* Reading a node, its children, a subtree and a session's nodes. */
 #include "postgres.h"
 
+#include "base/scratch.h"
 #include "tree/internal.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 static const char *
@@ -53,16 +53,13 @@ scan_level(const char *top, int depth, const char *after, Snapshot snapshot)
 bool
 node_visit_scan(StoreScan *scan, NodeVisitor visit, void *argument)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "pg_coord node", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	MemoryContext scratch = scratch_begin();
 	bool		  more = false;
 	TreeNode	  node;
 
 	while (store_scan_next(scan, &node) && (more = visit(&node, argument)))
 		MemoryContextReset(scratch);
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 	store_scan_end(scan);
 	return more;
 }

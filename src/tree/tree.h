@@ -17,6 +17,7 @@
 #define COORD_TREE_H
 
 #include "base/clock.h"
+#include "log/record.h"
 #include "store/store.h"
 #include "tree/acl.h"
 #include "tree/path.h"
@@ -116,6 +117,9 @@ extern void tree_subtree(const Caller *caller, const char *path, NodeVisitor vis
 
 /* The Nodes that a session owns. */
 extern List *tree_ephemerals(const Caller *caller, int64 session);
+
+/* The record points into the node. Data past the length is omitted. */
+extern Record tree_record(RecordKind kind, const TreeNode *node, size_t max_data_length);
 
 /* Writing. "node" receives the new state. */
 

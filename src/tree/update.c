@@ -1,13 +1,12 @@
 /* Changing a node's data or ACL, and holding it unchanged. */
 #include "postgres.h"
 
+#include "base/scratch.h"
 #include "common/int.h"
 #include "compat.h"
 #include "session/session.h"
 #include "tree/internal.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "watch/changelog.h"
 
 static void
 write_data(const Caller *caller, TreeNode *node, bytea *data)
@@ -17,7 +16,7 @@ write_data(const Caller *caller, TreeNode *node, bytea *data)
 	node->modified_rev = node_draw_revision(caller);
 	node->modified_at = GetCurrentTimestamp();
 	store_update(&node_table, node);
-	changelog_change(RECORD_CHANGED, node, node->modified_rev);
+	node_log_change(RECORD_CHANGED, node, node->modified_rev);
 }
 
 CoordResult
@@ -131,12 +130,10 @@ static CoordResult
 set_acl_below(Caller *caller, const char *path, NodeAcl *acl)
 {
 	MemoryContext scratch;
-	MemoryContext outer;
 	List		 *paths;
 
 	RETURN_UNLESS_OK(node_lock_subtree(caller, path, permit_admin, &paths));
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "pg_coord node", ALLOCSET_DEFAULT_SIZES);
-	outer = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 	for (int i = 1; i < list_length(paths); i++)
 	{
 		TreeNode node = node_held(list_nth(paths, i));
@@ -144,8 +141,7 @@ set_acl_below(Caller *caller, const char *path, NodeAcl *acl)
 		write_acl(&node, acl);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 	return RESULT_OK;
 }
 

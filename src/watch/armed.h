@@ -2,6 +2,7 @@
 #ifndef COORD_ARMED_H
 #define COORD_ARMED_H
 
+#include "session/session.h"
 #include "watch/condition.h"
 #include "watch/index.h"
 

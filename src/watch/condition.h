@@ -3,7 +3,7 @@
 #define COORD_CONDITION_H
 
 #include "utils/jsonpath.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 typedef struct Condition
 {

@@ -18,7 +18,7 @@
 #include "utils/snapmgr.h"
 #include "watch/deliver.h"
 #include "watch/follow.h"
-#include "watch/history.h"
+#include "log/history.h"
 #include "watch/watch.h"
 
 /* Of one transaction of ours. */

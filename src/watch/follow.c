@@ -1,9 +1,10 @@
 /* Following the log from a position. */
 #include "postgres.h"
 
+#include "base/sleeper.h"
 #include "utils/snapmgr.h"
 #include "watch/follow.h"
-#include "watch/history.h"
+#include "log/history.h"
 #include "watch/index.h"
 
 typedef struct Reading

@@ -2,7 +2,8 @@
 #ifndef COORD_FOLLOW_H
 #define COORD_FOLLOW_H
 
-#include "watch/changelog.h"
+#include "log/changelog.h"
+#include "tree/tree.h"
 
 typedef struct Follower
 {

@@ -3,7 +3,8 @@
 #define COORD_WATCH_INDEX_H
 
 #include "lib/ilist.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
+#include "tree/tree.h"
 
 typedef struct WatchIndex WatchIndex;
 

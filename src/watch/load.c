@@ -9,12 +9,12 @@
  */
 #include "postgres.h"
 
+#include "base/sleeper.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 #include "watch/follow.h"
 #include "watch/index.h"
-#include "watch/record.h"
 
 typedef struct LastWord
 {
@@ -106,7 +106,7 @@ emit_node(const TreeNode *node, void *argument)
 	/* Where they agree, the node has the whole value and the log may not. */
 	if (word == NULL || word->change->number == node->modified_rev)
 	{
-		Record record = record_of_node(RECORD_CREATED, node, SIZE_MAX);
+		Record record = tree_record(RECORD_CREATED, node, SIZE_MAX);
 
 		follow_emit(load->follower, load->newest, &record);
 		if (word != NULL)

@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "base/xact.h"
 #include "common/hashfn.h"
+#include "session/session.h"
 #include "utils/datum.h"
 #include "watch/condition.h"
 #include "watch/watch.h"
@@ -78,9 +79,8 @@ count_in(void)
 static CoordResult
 settle_terms(Watch *watch)
 {
-	int possible = EVENTS_ALL & ~(watch->recursive ? EVENT_BIT(RECORD_CHILDREN) : 0);
-
-	watch->events = (watch->events ? watch->events : EVENTS_ALL) & possible;
+	watch->events =
+		(watch->events ? watch->events : EVENTS_ALL) & EVENTS_POSSIBLE(watch->recursive);
 	if (watch->events == 0)
 		return fail_with_hint(RESULT_BAD_ARGUMENT, "Ask for \"created\" and \"deleted\" instead.",
 							  "a recursive watch gets no \"children\" events");

@@ -9,9 +9,12 @@
 #define COORD_WATCH_H
 
 #include "utils/jsonpath.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 
 #define WATCH_CONDITION_MAX_BYTES 16384
+
+/* See watch_covers. */
+#define EVENTS_POSSIBLE(recursive) (EVENTS_ALL & ~((recursive) ? EVENT_BIT(RECORD_CHILDREN) : 0))
 
 typedef struct Watch
 {

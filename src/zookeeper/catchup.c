@@ -1,7 +1,7 @@
 #include "postgres.h"
 
 #include "utils/memutils.h"
-#include "watch/history.h"
+#include "log/history.h"
 #include "zookeeper/catchup.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/reserved.h"

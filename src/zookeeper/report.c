@@ -1,8 +1,7 @@
 #include "postgres.h"
 
-#include "api/door.h"
+#include "base/sleeper.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "worker/process.h"
 #include "zookeeper/report.h"
 #include "zookeeper/watches.h"
@@ -19,8 +18,6 @@ typedef struct Entry
 } Entry;
 
 #define entry_size(text) MAXALIGN(offsetof(Entry, path) + strlen(text) + 1)
-
-PG_FUNCTION_INFO_V1(coord_zookeeper_watches);
 
 static dsm_segment *latest;
 
@@ -146,46 +143,38 @@ obtain_report(void)
 	return report;
 }
 
-static void
-add_watch(FunctionCallInfo fcinfo, const Entry *entry, WatchKind kind)
+static Watch
+describe(const Entry *entry, WatchKind kind)
 {
-	int	  events = 0;
-	Datum values[5];
-	bool  nulls[5] = {false};
+	Watch watch = {.session = entry->session,
+				   .recursive = kind == WATCH_RECURSIVE,
+				   .once = !(KIND_BIT(kind) & KINDS_LASTING),
+				   .path = entry->path};
 
 	for (RecordKind change = 0; change <= RECORD_CHILDREN; change++)
 		if (watches_fired_by(change) & KIND_BIT(kind))
-			events |= EVENT_BIT(change);
-	if (kind == WATCH_RECURSIVE)
-		events &= ~EVENT_BIT(RECORD_CHILDREN);
-
-	values[0] = Int64GetDatum(entry->session);
-	values[1] = CStringGetTextDatum(entry->path);
-	values[2] = BoolGetDatum(kind == WATCH_RECURSIVE);
-	values[3] = Int32GetDatum(events);
-	values[4] = BoolGetDatum(!(KIND_BIT(kind) & KINDS_LASTING));
-	rows_add(fcinfo, values, nulls);
-	pfree(DatumGetPointer(values[1]));
+			watch.events |= EVENT_BIT(change);
+	watch.events &= EVENTS_POSSIBLE(watch.recursive);
+	return watch;
 }
 
-/* coord_store.zookeeper_watches(): (session, path, recursive, events, once), for the views. */
-Datum
-coord_zookeeper_watches(PG_FUNCTION_ARGS)
+void
+report_visit_watches(void (*visit)(const Watch *, void *), void *argument)
 {
-	dsm_segment *report = session_permits(sql_reader(), InvalidOid) ? obtain_report() : NULL;
+	dsm_segment *report = obtain_report();
 
-	rows_begin(fcinfo);
 	if (report == NULL)
-		return 0;
+		return;
 	for (const Entry *entry = dsm_segment_address(report); entry->session != 0;)
 	{
-		const char *path = entry->path;
-
 		for (WatchKind kind = 0; kind < WATCH_KINDS; kind++)
 			if (entry->kinds & KIND_BIT(kind))
-				add_watch(fcinfo, entry, kind);
-		entry = (const Entry *) ((const char *) entry + entry_size(path));
+			{
+				Watch watch = describe(entry, kind);
+
+				visit(&watch, argument);
+			}
+		entry = (const Entry *) ((const char *) entry + entry_size(entry->path));
 	}
 	dsm_detach(report);
-	return 0;
 }

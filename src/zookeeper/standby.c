@@ -8,7 +8,7 @@
 #include "base/settings.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "watch/history.h"
+#include "log/history.h"
 #include "zookeeper/feed.h"
 #include "zookeeper/greeting.h"
 #include "zookeeper/reply.h"

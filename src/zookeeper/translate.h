@@ -2,7 +2,9 @@
 #ifndef COORD_TRANSLATE_H
 #define COORD_TRANSLATE_H
 
-#include "watch/changelog.h"
+#include "log/changelog.h"
+#include "session/session.h"
+#include "tree/tree.h"
 #include "zookeeper/decode.h"
 
 /* NULL unless it is UTF-8 without a zero byte. */

@@ -9,7 +9,7 @@
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
-#include "watch/changelog.h"
+#include "log/changelog.h"
 #include "worker/process.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/writer.h"

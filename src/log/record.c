@@ -7,8 +7,7 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "fmgr.h"
-#include "watch/record.h"
+#include "log/record.h"
 
 #define HAS_DATA 1
 #define DATA_OMITTED 2
@@ -52,15 +51,6 @@ record_encode(StringInfo buffer, const Record *record)
 	appendBinaryStringInfo(buffer, "\0\0\0", (int) INTALIGN(buffer->len) - buffer->len);
 }
 
-Records
-changelog_records(const LogRow *row)
-{
-	/* A value with a four-byte header is aligned. */
-	const bytea *records = DatumGetByteaP(PointerGetDatum(row->records));
-
-	return (Records){VARDATA(records), (const char *) records + VARSIZE(records)};
-}
-
 bool
 changelog_next_record(Records *records, Record *record)
 {
@@ -81,34 +71,12 @@ changelog_next_record(Records *records, Record *record)
 					   .number = header.number,
 					   .version = header.version,
 					   .text = text,
-					   .acl = header.acl_size ? (const NodeAcl *) acl : NULL,
+					   .acl = header.acl_size ? (const struct varlena *) acl : NULL,
 					   .data = header.flags & HAS_DATA ? text + header.text_size : NULL,
 					   .data_length = header.data_length,
 					   .data_omitted = (header.flags & DATA_OMITTED) != 0};
 	records->next += size_of(&header);
 	return true;
-}
-
-Record
-record_of_node(RecordKind kind, const TreeNode *node, size_t max_data_length)
-{
-	Record record = {.kind = kind,
-					 .number = node->modified_rev,
-					 .version = kind == RECORD_CHILDREN ? node->children_version : node->version,
-					 .text = node->path,
-					 .acl = node->acl};
-
-	if ((kind != RECORD_CREATED && kind != RECORD_CHANGED) || node->data == NULL)
-		return record;
-	record.data_omitted = store_bytes_length(node->data) > max_data_length;
-	if (!record.data_omitted)
-	{
-		const bytea *data = store_bytes(node->data);
-
-		record.data = VARDATA_ANY(data);
-		record.data_length = VARSIZE_ANY_EXHDR(data);
-	}
-	return record;
 }
 
 const char *

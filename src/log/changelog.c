@@ -1,4 +1,4 @@
-/* Collecting a transaction's records, committing them at a position, and finding rows again. */
+/* Collecting a transaction's records, and committing them at a position. */
 #include "postgres.h"
 
 #include "access/xact.h"
@@ -6,14 +6,14 @@
 #include "base/database.h"
 #include "base/settings.h"
 #include "base/shared.h"
+#include "base/sleeper.h"
 #include "base/xact.h"
 #include "compat.h"
+#include "log/changelog.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "watch/interest.h"
-#include "watch/record.h"
 
 /* A dump holds the newest row in hexadecimal, and no value can be larger than 1 GB. */
 #define TRANSACTION_MAX_MB 500
@@ -41,7 +41,8 @@ static const size_t log_columns[] = {offsetof(LogRow, position), offsetof(LogRow
 
 const StoreTable log_table = STORE_TABLE("log", log_columns);
 
-static InFlight *flights;
+static InFlight	  *flights;
+static LogInterest is_awaited;
 
 static StringInfoData	pending; /* a bytea; data is NULL while the transaction needs no row */
 static SubTransactionId pending_subtransaction; /* the latest to have noted where it began */
@@ -64,11 +65,12 @@ flights_attach(const char *name)
 }
 
 void
-changelog_init(void)
+changelog_init(LogInterest interest)
 {
 	static const SharedArea area = {"pg_coord positions", flights_size, flights_attach};
 
 	shared_register(&area);
+	is_awaited = interest;
 }
 
 /* With the mutex held, and something in flight. */
@@ -119,7 +121,8 @@ static void
 land(bool committed)
 {
 	InFlight *flight = &flights[compat_proc_number(MyProc)];
-	bool	  awaited = committed && interest_in(changelog_pending(0));
+	bool	  awaited =
+		committed && is_awaited((Records){pending.data + VARHDRSZ, pending.data + pending.len});
 
 	pending.data = NULL;
 	if (flight->position == 0)
@@ -192,29 +195,10 @@ changelog_append(const Record *record)
 	record_encode(&pending, record);
 }
 
-void
-changelog_change(RecordKind kind, const TreeNode *node, int64 revision)
-{
-	Record record = record_of_node(kind, node, CHANGELOG_MAX_VALUE_BYTES);
-
-	record.number = revision;
-	if (kind != RECORD_CHILDREN)
-		tally_add(TALLY_WRITES, 1);
-	changelog_append(&record);
-}
-
 size_t
 changelog_pending_length(void)
 {
 	return pending.data ? pending.len - VARHDRSZ : 0;
-}
-
-Records
-changelog_pending(size_t from)
-{
-	if (pending.data == NULL)
-		return (Records){NULL, NULL};
-	return (Records){pending.data + VARHDRSZ + from, pending.data + pending.len};
 }
 
 int64
@@ -258,39 +242,4 @@ changelog_last_drawn(void)
 	last_drawn = my_database->last_drawn;
 	SpinLockRelease(&my_database->mutex);
 	return last_drawn;
-}
-
-StoreScan *
-changelog_scan(int64 after, int64 through, Snapshot snapshot)
-{
-	StoreScan *scan = store_scan(&log_table, NULL, NULL, 0, snapshot);
-
-	store_scan_bound(scan, BTGreaterStrategyNumber, &(LogRow){.position = after});
-	store_scan_bound(scan, BTLessEqualStrategyNumber, &(LogRow){.position = through});
-	return scan;
-}
-
-bool
-changelog_newest(Snapshot snapshot, LogRow *row)
-{
-	StoreScan *scan = store_scan(&log_table, NULL, NULL, 0, snapshot);
-
-	store_scan_backward(scan);
-	return store_scan_first(scan, row);
-}
-
-void
-changelog_visit(int64 after, int64 through, Snapshot snapshot, LogVisitor visit, void *argument)
-{
-	StoreScan	 *scan = changelog_scan(after, through, snapshot);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "pg_coord log row", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(scratch);
-	LogRow		  row;
-
-	while (store_scan_next(scan, &row) && visit(row.position, changelog_records(&row), argument))
-		MemoryContextReset(scratch);
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
-	store_scan_end(scan);
 }

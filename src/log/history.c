@@ -4,8 +4,8 @@
 #include "base/counter.h"
 #include "base/database.h"
 #include "base/settings.h"
-#include "watch/changelog.h"
-#include "watch/history.h"
+#include "log/changelog.h"
+#include "log/history.h"
 
 #define TRIM_BATCH 2000
 #define TRIM_RETRY_MS 100
