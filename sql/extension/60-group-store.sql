@@ -54,6 +54,15 @@ CREATE TABLE coord_store.subscription (
     PRIMARY KEY (group_id, id)
 ) USING heap;
 
+CREATE TABLE coord_store.stem (
+    group_id     bigint  NOT NULL,
+    subscription bigint  NOT NULL,
+    whole        boolean NOT NULL,
+    text         text COLLATE "C" NOT NULL,
+    PRIMARY KEY (subscription, whole, text)
+) USING heap;
+CREATE INDEX stem_by_text ON coord_store.stem (whole, text);
+
 CREATE TABLE coord_store.member (
     id                bigint      PRIMARY KEY,
     group_id          bigint      NOT NULL,

@@ -123,16 +123,21 @@ claim_pool(Rebalance *rebalance, Claim *claim, Participant *creditor)
 	update_revocation(rebalance, claim, owner);
 }
 
-void
-claims_drop_topic(Rebalance *rebalance, int64 topic)
+int
+claims_drop_topic(Rebalance *rebalance, int64 topic, bool *pooled)
 {
 	Claim	   claim = {.group = rebalance->census.group, .topic = topic};
 	StoreScan *scan = store_scan(&claim_table, NULL, &claim, 2, NULL);
+	int		   counted = 0;
 
+	*pooled = false;
 	while (store_scan_next(scan, &claim))
 	{
+		counted += claim.target != 0 || claim.pooled;
+		*pooled |= claim.pooled;
 		set_target(rebalance, &claim, NULL);
 		claim_hand_over(rebalance, &claim);
 	}
 	store_scan_end(scan);
+	return counted;
 }

@@ -80,7 +80,7 @@ share_subscription(Rebalance *rebalance, TopicSubscription *wanted)
 		}
 	wanted->group = rebalance->census.group;
 	wanted->id = counter_next();
-	store_insert(&subscription_table, wanted);
+	subscription_insert(wanted);
 	rebalance->census.subscriptions++;
 	return true;
 }

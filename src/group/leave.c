@@ -4,6 +4,7 @@
 #include "base/blocker.h"
 #include "group/group.h"
 #include "group/member.h"
+#include "group/subscription.h"
 #include "session/session.h"
 
 /* How long a vacancy lasts whose session had no timeout. */
@@ -40,13 +41,14 @@ hand_over_revoking(Rebalance *rebalance, Participant *participant)
 bool
 member_forsake_subscription(Rebalance *rebalance, int64 subscription)
 {
-	Member			  member = {.subscription = subscription};
-	TopicSubscription row = {.group = rebalance->census.group, .id = subscription};
+	Member member = {.subscription = subscription};
 
-	if (store_scan_first(store_scan(&member_table, "member_by_load", &member, 1, NULL), &member))
+	if (rebalance->census.subscriptions == 1
+			? rebalance->census.members > 0
+			: store_scan_first(store_scan(&member_table, "member_by_load", &member, 1, NULL),
+							   &member))
 		return false;
-	row_require(&subscription_table, &row, NULL);
-	store_delete(&subscription_table, &row);
+	subscription_delete(rebalance->census.group, subscription);
 	rebalance->census.subscriptions--;
 	return true;
 }

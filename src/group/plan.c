@@ -1,4 +1,5 @@
-/* Planning a whole group: from its rows to an assignor's plain values, and back. */
+/* Planning a whole group, or a whole topic: from its rows to an assignor's plain values, and back.
+ */
 #include "postgres.h"
 
 #include "group/offset.h"
@@ -7,12 +8,14 @@
 
 typedef struct GroupPlan
 {
-	Rebalance *rebalance;
-	Roster	   roster;
-	List	  *topics;	/* by id, as the claims are */
-	List	  *members; /* Participants, by position */
-	Claim	  *claims;	/* by partition; zeroes where there is none */
-	int		  *member_of;
+	Rebalance	*rebalance;
+	const Topic *only;	   /* NULL for all topics */
+	int32		 left_out; /* how many partitions the other topics have */
+	Roster		 roster;
+	List		*topics;  /* by id, as the claims are */
+	List		*members; /* Participants, by position */
+	Claim		*claims;  /* by partition; zeroes where there is none */
+	int			*member_of;
 } GroupPlan;
 
 Assignor
@@ -95,16 +98,17 @@ enrol_topics(GroupPlan *plan, List *topics)
 		}
 
 	/* Only a join or a topic's growth can get here, and its caller rolls back. */
-	if (npartitions > GROUP_MAX_PARTITIONS)
+	if (plan->left_out + npartitions > GROUP_MAX_PARTITIONS)
 		raise_unless_ok(
 			fail_with_hint(RESULT_PAST_LIMIT, "Spread the topics over several groups.",
 						   "a group would read %zu partitions, more than the limit of %d",
-						   npartitions, GROUP_MAX_PARTITIONS));
+						   plan->left_out + npartitions, GROUP_MAX_PARTITIONS));
 	plan->claims = palloc0(mul_size(npartitions, sizeof(Claim)));
 	plan->member_of = palloc(npartitions * sizeof(int));
 	plan->roster.ntopics = list_length(plan->topics);
 	plan->roster.first_partition = first;
-	plan->rebalance->census.partitions = first[plan->roster.ntopics] = (int) npartitions;
+	first[plan->roster.ntopics] = (int) npartitions;
+	plan->rebalance->census.partitions = plan->left_out + (int) npartitions;
 }
 
 /* The topic's number in the roster, or -1. */
@@ -120,6 +124,16 @@ topic_position(const GroupPlan *plan, int64 id)
 	return found ? list_cell_number(plan->topics, found) : -1;
 }
 
+static List *
+topics_to_plan(const GroupPlan *plan, const TopicSubscription *subscription)
+{
+	if (plan->only == NULL)
+		return subscription_topics(subscription);
+	return subscription_covers(subscription, plan->only->name)
+			   ? list_make1(unconstify(Topic *, plan->only))
+			   : NIL;
+}
+
 static void
 draw_up_roster(GroupPlan *plan)
 {
@@ -131,7 +145,7 @@ draw_up_roster(GroupPlan *plan)
 
 	for (int c = 0; c < ncohorts; c++)
 	{
-		topics_of[c] = subscription_topics(list_nth(subscriptions, c));
+		topics_of[c] = topics_to_plan(plan, list_nth(subscriptions, c));
 		all_topics = list_concat(all_topics, topics_of[c]);
 	}
 	enrol_topics(plan, all_topics);
@@ -164,10 +178,12 @@ previous_position(Rebalance *rebalance, const Claim *claim)
 static void
 load_claims(GroupPlan *plan)
 {
-	Claim	   claim = {.group = plan->rebalance->census.group};
-	StoreScan *scan = store_scan(&claim_table, NULL, &claim, 1, NULL);
+	Claim	   claim = {.group = plan->rebalance->census.group,
+						.topic = plan->only ? plan->only->id : 0};
+	StoreScan *scan = store_scan(&claim_table, NULL, &claim, plan->only ? 2 : 1, NULL);
 
-	for (int partition = 0; partition < plan->rebalance->census.partitions; partition++)
+	for (int partition = 0; partition < plan->roster.first_partition[plan->roster.ntopics];
+		 partition++)
 		plan->member_of[partition] = NOBODY;
 	while (store_scan_next(scan, &claim))
 	{
@@ -210,14 +226,25 @@ apply_to_topic(GroupPlan *plan, const Topic *topic, int first)
 		offsets_provide(group, topic);
 }
 
+static void
+carry_out(GroupPlan *plan)
+{
+	draw_up_roster(plan);
+	load_claims(plan);
+	assignor_named(plan->rebalance->census.assignor)(&plan->roster, plan->member_of);
+	for (int i = 0; i < plan->roster.ntopics; i++)
+		apply_to_topic(plan, list_nth(plan->topics, i), plan->roster.first_partition[i]);
+}
+
 void
 plan_whole_group(Rebalance *rebalance)
 {
-	GroupPlan plan = {.rebalance = rebalance};
+	carry_out(&(GroupPlan){.rebalance = rebalance});
+}
 
-	draw_up_roster(&plan);
-	load_claims(&plan);
-	assignor_named(rebalance->census.assignor)(&plan.roster, plan.member_of);
-	for (int i = 0; i < plan.roster.ntopics; i++)
-		apply_to_topic(&plan, list_nth(plan.topics, i), plan.roster.first_partition[i]);
+void
+plan_one_topic(Rebalance *rebalance, const Topic *topic, int32 counted)
+{
+	carry_out(&(GroupPlan){
+		.rebalance = rebalance, .only = topic, .left_out = rebalance->census.partitions - counted});
 }

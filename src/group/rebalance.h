@@ -79,7 +79,8 @@ extern void claim_pool(Rebalance *rebalance, Claim *claim, Participant *creditor
 /* Gives a partition to its successor with a new epoch, or ends the claim if it has none. */
 extern void claim_hand_over(Rebalance *rebalance, Claim *claim);
 
-extern void claims_drop_topic(Rebalance *rebalance, int64 topic);
+/* Returns how many of them the census counted, and says whether any was pooled. */
+extern int claims_drop_topic(Rebalance *rebalance, int64 topic, bool *pooled);
 
 /* plan.c: choosing targets. */
 
@@ -88,11 +89,20 @@ extern Assignor assignor_named(const char *name);
 
 extern void plan_whole_group(Rebalance *rebalance);
 
+/* For an assignor that cuts each topic by itself. The census counts "counted" of its partitions. */
+extern void plan_one_topic(Rebalance *rebalance, const Topic *topic, int32 counted);
+
+/* replan.c */
+
 /*
  * The same result after one member came or went, already counted in the census, and no subscription
  * did. The work is in proportion to what moves, where the assignor allows.
  */
 extern void plan_arrival(Rebalance *rebalance, Participant *newcomer);
 extern void plan_departure(Rebalance *rebalance, Participant *departed);
+
+/* Likewise after a topic was made or grown from that size, and for one that was dropped. */
+extern void plan_growth(Rebalance *rebalance, const Topic *topic, int32 former_size);
+extern void plan_drop(Rebalance *rebalance, const Topic *topic);
 
 #endif

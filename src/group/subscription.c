@@ -3,6 +3,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "compat.h"
+#include "group/group.h"
 #include "group/subscription.h"
 #include "group/topic.h"
 #include "mb/pg_wchar.h"
@@ -114,8 +115,8 @@ subscription_equals(const TopicSubscription *a, const TopicSubscription *b)
 			datumIsEqual(PointerGetDatum(a->topics), PointerGetDatum(b->topics), false, -1));
 }
 
-static List *
-named_topics(const TopicSubscription *subscription)
+List *
+subscription_names(const TopicSubscription *subscription)
 {
 	List  *names = NIL;
 	Datum *elements;
@@ -136,6 +137,20 @@ expression_of(const TopicSubscription *subscription)
 	return subscription->pattern ? cstring_to_text(anchored(subscription->pattern)) : NULL;
 }
 
+char *
+subscription_prefix(const TopicSubscription *subscription)
+{
+	bool  whole;
+	char *prefix;
+
+	if (subscription->pattern == NULL)
+		return NULL;
+	prefix = regexp_fixed_prefix(expression_of(subscription), false, DEFAULT_COLLATION_OID, &whole);
+	if (prefix == NULL)
+		return pstrdup("");
+	return pnstrdup(prefix, pg_mbcliplen(prefix, (int) strlen(prefix), GROUP_NAME_MAX_BYTES));
+}
+
 static bool
 matches(text *expression, const char *name)
 {
@@ -147,7 +162,7 @@ matches(text *expression, const char *name)
 bool
 subscription_covers(const TopicSubscription *subscription, const char *topic_name)
 {
-	List	 *names = named_topics(subscription);
+	List	 *names = subscription_names(subscription);
 	bool	  named = false;
 	ListCell *cell;
 
@@ -161,7 +176,7 @@ List *
 subscription_topics(const TopicSubscription *subscription)
 {
 	text	 *expression = expression_of(subscription);
-	List	 *names = named_topics(subscription);
+	List	 *names = subscription_names(subscription);
 	List	 *topics = NIL;
 	Topic	 *topic = palloc(sizeof(Topic));
 	ListCell *cell;
@@ -192,4 +207,16 @@ subscriptions_of(int64 group)
 	return store_scan_all(
 		store_scan(&subscription_table, NULL, &(TopicSubscription){.group = group}, 1, NULL),
 		sizeof(TopicSubscription));
+}
+
+TopicSubscription *
+subscription_covering(int64 group, const char *topic_name)
+{
+	List	 *subscriptions = subscriptions_of(group);
+	ListCell *cell;
+
+	foreach (cell, subscriptions)
+		if (subscription_covers(lfirst(cell), topic_name))
+			return lfirst(cell);
+	return NULL;
 }

@@ -38,6 +38,9 @@ static const size_t subscription_columns[] = {
 	offsetof(TopicSubscription, pattern),
 };
 
+static const size_t stem_columns[] = {offsetof(Stem, group), offsetof(Stem, subscription),
+									  offsetof(Stem, whole), offsetof(Stem, text)};
+
 static const size_t member_columns[] = {
 	offsetof(Member, id),			offsetof(Member, group),
 	offsetof(Member, subscription), offsetof(Member, session),
@@ -59,6 +62,7 @@ const StoreTable group_table = STORE_TABLE("consumer_group", group_columns);
 const StoreTable offset_table = STORE_TABLE("group_offset", offset_columns);
 const StoreTable census_table = STORE_TABLE("census", census_columns);
 const StoreTable subscription_table = STORE_TABLE("subscription", subscription_columns);
+const StoreTable stem_table = STORE_TABLE("stem", stem_columns);
 const StoreTable member_table = STORE_TABLE("member", member_columns);
 const StoreTable claim_table = STORE_TABLE("claim", claim_columns);
 

@@ -72,6 +72,16 @@ typedef struct TopicSubscription
 	const char *pattern;
 } TopicSubscription;
 
+/* A name that a subscription lists, or the start of all that its pattern matches. */
+typedef struct Stem
+{
+	RowId		row;
+	int64		group;
+	int64		subscription;
+	bool		whole; /* it is a name */
+	const char *text;
+} Stem;
+
 /* A static member that has left and kept its assignment is vacant: it has no session. */
 typedef struct Member
 {
@@ -109,6 +119,7 @@ extern const StoreTable group_table;
 extern const StoreTable offset_table;
 extern const StoreTable census_table;
 extern const StoreTable subscription_table;
+extern const StoreTable stem_table;
 extern const StoreTable member_table;
 extern const StoreTable claim_table;
 

@@ -32,23 +32,33 @@ enlist_group(Caller *caller, int64 id, List **groups)
 	return group_lock(caller, id, GROUP_CHANGE);
 }
 
+static int
+compare_groups(const ListCell *a, const ListCell *b)
+{
+	int64 first = ((const TopicSubscription *) lfirst(a))->group;
+	int64 second = ((const TopicSubscription *) lfirst(b))->group;
+
+	return (first > second) - (first < second);
+}
+
 /* Enlists the groups whose subscriptions take in the name. */
 static CoordResult
 lock_subscribers(Caller *caller, const char *name, List **groups)
 {
-	StoreScan		 *scan = store_scan(&subscription_table, NULL, NULL, 0, NULL);
-	TopicSubscription subscription;
-	int64			  last = 0;
-	CoordResult		  result = RESULT_OK;
+	List	 *subscriptions = subscriptions_covering(name);
+	int64	  last = 0;
+	ListCell *cell;
 
-	while (result == RESULT_OK && store_scan_next(scan, &subscription))
-		if (subscription.group != last && subscription_covers(&subscription, name))
-		{
-			last = subscription.group;
-			result = enlist_group(caller, last, groups);
-		}
-	store_scan_end(scan);
-	return result;
+	list_sort(subscriptions, compare_groups);
+	foreach (cell, subscriptions)
+	{
+		int64 group = ((const TopicSubscription *) lfirst(cell))->group;
+
+		if (group != last)
+			RETURN_UNLESS_OK(enlist_group(caller, group, groups));
+		last = group;
+	}
+	return RESULT_OK;
 }
 
 /* Enlists the groups that have members and have read the topic. */
@@ -66,8 +76,9 @@ lock_readers(Caller *caller, const Topic *topic, List **groups)
 	return result;
 }
 
+/* A topic that has not grown was dropped. */
 static void
-rebalance_groups(List *groups, int64 dropped_topic)
+rebalance_groups(List *groups, const Topic *topic, int32 former_size)
 {
 	ListCell *cell;
 
@@ -80,9 +91,10 @@ rebalance_groups(List *groups, int64 dropped_topic)
 		if (!group_has_members(group))
 			continue;
 		rebalance = rebalance_begin(group);
-		if (dropped_topic != 0)
-			claims_drop_topic(rebalance, dropped_topic);
-		plan_whole_group(rebalance);
+		if (topic->partitions > former_size)
+			plan_growth(rebalance, topic, former_size);
+		else
+			plan_drop(rebalance, topic);
 		rebalance_finish(rebalance);
 	}
 }
@@ -93,6 +105,7 @@ topic_create(Caller *caller, const char *name, int64 partitions)
 	Topic topic = {.name = name};
 	List *groups = NIL;
 	bool  same;
+	int32 former_size;
 
 	if (partitions > TOPIC_MAX_PARTITIONS)
 		return fail(RESULT_PAST_LIMIT, "a topic has at most %d partitions, not %lld",
@@ -115,7 +128,7 @@ topic_create(Caller *caller, const char *name, int64 partitions)
 		topic.owner = acl_of_role(caller->role);
 		changelog_mark();
 	}
-	for (; topic.partitions < partitions; topic.partitions++)
+	for (former_size = topic.partitions; topic.partitions < partitions; topic.partitions++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		store_insert(&partition_table, &(Partition){.topic = topic.id, .number = topic.partitions});
@@ -124,7 +137,7 @@ topic_create(Caller *caller, const char *name, int64 partitions)
 		store_update(&topic_table, &topic);
 	else
 		store_insert(&topic_table, &topic);
-	rebalance_groups(groups, 0);
+	rebalance_groups(groups, &topic, former_size);
 	return RESULT_OK;
 }
 
@@ -179,6 +192,6 @@ topic_drop(Caller *caller, const char *name, bool cascade)
 		store_delete(&partition_table, &partition);
 	store_scan_end(scan);
 	store_delete(&topic_table, &topic);
-	rebalance_groups(groups, topic.id);
+	rebalance_groups(groups, &topic, topic.partitions);
 	return RESULT_OK;
 }

@@ -89,3 +89,17 @@ def follow(conn, after, cache, path="/", wait="0"):
         elif event == "deleted":
             del cache[changed]
     return rows[-1][0]
+
+
+def counted(conn, query, counter, tables):
+    """What a query adds to a statistic of those of our tables and indexes that start so."""
+    so_far = (f"SELECT sum(pg_stat_get_xact_{counter}(oid)) FROM pg_class "
+              "WHERE relnamespace = 'coord_store'::regnamespace AND relname ~ %s", f"^({tables})")
+    with conn.transaction():
+        before = conn.value(*so_far)
+        conn.run(query)
+        return conn.value(*so_far) - before
+
+
+def rows_read(conn, query, tables=""):
+    return counted(conn, query, "tuples_returned", tables)

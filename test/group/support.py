@@ -59,6 +59,12 @@ def assert_books_balance(conn):
                                   WHERE group_id = g.id)
            OR m.owed <> (SELECT count(*) FROM coord_store.claim WHERE group_id = g.id AND pooled)
       UNION ALL
+        SELECT 'stem', coalesce(s.id, stem.subscription) FROM coord_store.subscription s
+        FULL JOIN (SELECT subscription, count(*) FROM coord_store.stem GROUP BY 1) stem
+            ON stem.subscription = s.id
+        WHERE stem.count IS DISTINCT FROM
+              coalesce(cardinality(s.topics), 0) + (s.pattern IS NOT NULL)::int
+      UNION ALL
         SELECT 'claim', c.partition FROM coord_store.claim c
         LEFT JOIN coord_store.member owner ON owner.id = c.owner
         WHERE owner.id IS NULL OR (revoke_by IS NULL) <> (target IS NOT DISTINCT FROM c.owner)

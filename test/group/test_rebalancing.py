@@ -37,10 +37,19 @@ class History:
         else:
             self.members[instance] = Member(self.conn, topics, **options)
 
+    def remake(self, name):
+        self.conn.run("SELECT coord.drop_topic(%s)", name)
+        del self.sizes[name]
+        self.held = {key: value for key, value in self.held.items() if key[0] != name}
+        self.check(None)
+        self.sizes[name] = self.random.randint(1, 25)
+        create_topic(self.conn, self.sizes[name], name)
+
     def step(self):
         """Does something, and returns the instance that let go of partitions, if any did."""
         instance = f"i{self.random.randrange(9)}"
-        action = self.random.choice("join release release part leave close vacate grow".split())
+        action = self.random.choice(
+            "join release release part leave close vacate grow grow remake".split())
         if instance not in self.members or action == "join":
             self.join(instance)
             return None
@@ -49,6 +58,9 @@ class History:
             name = self.random.choice(["a", "b", "c", "new1", "new2"])
             self.sizes[name] = self.sizes.get(name, 0) + self.random.randint(1, 3)
             create_topic(self.conn, self.sizes[name], name)
+            return None
+        if action == "remake":
+            self.remake(self.random.choice("abc"))
             return None
         if action == "release":
             member.release()
@@ -71,6 +83,9 @@ class History:
         before, self.held = self.held, {row[:2]: row[2:] for row in rows}
         assert len(rows) == len(self.held)
         assert_books_balance(self.conn)
+        if self.assignor == "uniform" and len(set(self.wants.values())) == 1:
+            assert self.conn.value("SELECT max(owned + pending) - min(owned + pending) "
+                                   "FROM coord.members") <= 1
         for topic, size in self.sizes.items():
             if any(self.covers(instance, topic) for instance in self.wants):
                 assert all((topic, partition) in self.held for partition in range(size))
@@ -165,3 +180,15 @@ def test_a_rolled_back_join_leaves_no_trace(conn):
     assert member.partitions("owned") == [0, 1, 2, 3]
     assert member.await_work(wait="0") == generation
     assert_books_balance(conn)
+
+
+def test_a_new_topic_reaches_exactly_the_patterns_that_match_it(conn):
+    patterns = ["a", "a.*", "ab.*", "abc", "abd.*", "ab?c", "aa.*|b", "(?i)AB.*", ".*c", "é.*",
+                "è.*", "b{255}b*", "(ab)+", "ac.*", "a*"]
+    names = ["a", "ab", "abc", "abd", "abab", "ac", "aa", "Abe", "b", "c", "éa", "ê", "b" * 255]
+    for pattern in patterns:
+        Member(conn, (), pattern=pattern, group=pattern)
+    for name in names:
+        create_topic(conn, 1, name)
+    assert set(conn.rows("SELECT group_name, topic FROM coord.assignments")) == {
+        (pattern, name) for pattern in patterns for name in names if re.fullmatch(pattern, name)}

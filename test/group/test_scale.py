@@ -1,17 +1,11 @@
 """Work grows no faster than the job. It is counted in rows read, not in time."""
 
+import pytest
+
+from core.support import rows_read
 from group.support import Member, create_topic
 
-
-def rows_read(conn, query):
-    """From the tables that have a row for each partition, and their indexes."""
-    so_far = ("SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
-              "WHERE relnamespace = 'coord_store'::regnamespace "
-              "AND relname ~ '^(partition|group_offset|claim)'")
-    with conn.transaction():
-        before = conn.value(so_far)
-        conn.run(query)
-        return conn.value(so_far) - before
+BY_PARTITION = "partition|group_offset|claim"
 
 
 def test_views_stay_linear_when_statistics_are_out_of_date(conn):
@@ -26,7 +20,7 @@ def test_views_stay_linear_when_statistics_are_out_of_date(conn):
             FROM generate_series(1, 200);
             SELECT coord.create_topic('u' || i, 4) FROM generate_series(1, 400) i""")
         Member(conn, (), pattern="u.*", group="wide")
-        read = {view: rows_read(conn, f"SELECT count(v) FROM coord.{view} v")
+        read = {view: rows_read(conn, f"SELECT count(v) FROM coord.{view} v", BY_PARTITION)
                 for view in ("offsets", "members", "assignments", "groups")}
         assert max(read.values()) < 10 * (1000 + 400 * 4), read
 
@@ -37,5 +31,25 @@ def test_batches_in_one_transaction_do_not_reread_each_other(conn):
     calls = 2000
     assert rows_read(conn, f"""
         SELECT coord.commit_offsets('g', 't', '{{0,1}}', ARRAY[i, i], {member.session})
-        FROM generate_series(1, {calls}) i""") < 15 * calls
+        FROM generate_series(1, {calls}) i""", BY_PARTITION) < 15 * calls
     assert conn.column("SELECT next_offset FROM coord.offsets") == [calls, calls]
+
+
+@pytest.mark.parametrize("assignor", ["uniform", "range"])
+def test_a_topic_comes_and_goes_without_reading_the_others(conn, assignor):
+    conn.run("SELECT coord.create_topic('t' || i, 2) FROM generate_series(1, 300) i")
+    members = [Member(conn, (), pattern="t.*", assignor=assignor) for _ in range(3)]
+    for member in members * 2:
+        member.release()
+    conn.run("VACUUM")
+    for change in ("create_topic('t', 4)", "create_topic('t', 9)", "drop_topic('t')"):
+        assert rows_read(conn, f"SELECT coord.{change}") < 150, change
+
+
+def test_a_new_topic_reads_only_the_subscriptions_that_may_want_it(conn):
+    conn.run("""SELECT coord.create_topic('t' || i, 1),
+                       coord.join_group('g' || i, coord.open_session('1h'), ARRAY['t' || i],
+                                        'team' || i || '-.*')
+                FROM generate_series(1, 200) i""")
+    assert rows_read(conn, "SELECT coord.create_topic('team99-a', 1)") < 20
+    assert conn.column("SELECT group_name FROM coord.groups WHERE partitions = 2") == ["g99"]
