@@ -8,11 +8,7 @@
 #include "base/replication.h"
 #include "base/settings.h"
 #include "base/shared.h"
-#include "base/sleeper.h"
 #include "base/xact.h"
-#include "catalog/objectaccess.h"
-#include "catalog/pg_database.h"
-#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "session/deadline.h"
 #include "session/expiry.h"
@@ -20,11 +16,8 @@
 #include "utils/snapmgr.h"
 #include "log/history.h"
 #include "watch/watch.h"
-#include "worker/process.h"
-#include "worker/worker.h"
 
-static object_access_hook_type next_object_access_hook;
-static bool					   restoring; /* this transaction is */
+static bool restoring; /* this transaction is */
 
 static void
 request_all_duties(Datum unused)
@@ -91,6 +84,12 @@ attach_database(void)
 	return true;
 }
 
+bool
+attach_in_background(void)
+{
+	return OidIsValid(store_hold_installation()) && attach_database();
+}
+
 void
 attach_new_installation(void)
 {
@@ -153,61 +152,4 @@ attach_recover(void)
 		history_resume(false);
 	}
 	return MOMENT_NEVER;
-}
-
-static void
-after_database_created(Datum unused)
-{
-	launcher_note_databases_changed();
-}
-
-static void
-after_database_dropped(Datum database)
-{
-	if (database_find(DatumGetObjectId(database)) != NULL)
-		deadline_forget(DatumGetObjectId(database), InvalidOid);
-	database_release(DatumGetObjectId(database));
-	launcher_note_databases_changed();
-}
-
-static void
-after_extension_dropped(Datum installation)
-{
-	Database *database = database_find(MyDatabaseId);
-
-	if (database == NULL)
-		return;
-	deadline_forget(MyDatabaseId, DatumGetObjectId(installation));
-	sleeper_wake_database();
-
-	/* Any duty shows the worker that it can leave. */
-	duty_request_in(database, DUTY_DISPATCH, MOMENT_AT_ONCE);
-}
-
-static void
-on_object_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
-{
-	static const XactAction database_created = {.after_commit = after_database_created};
-	static const XactAction database_dropped = {.after_commit = after_database_dropped};
-	static const XactAction extension_dropped = {.after_commit = after_extension_dropped};
-
-	if (next_object_access_hook)
-		next_object_access_hook(access, catalog, object, column, argument);
-
-	if (access == OAT_POST_CREATE && catalog == DatabaseRelationId)
-		xact_defer(&database_created, 0);
-	else if (access == OAT_DROP && catalog == DatabaseRelationId)
-	{
-		process_await_departures(object);
-		xact_defer(&database_dropped, ObjectIdGetDatum(object));
-	}
-	else if (access == OAT_DROP && catalog == NamespaceRelationId && object == store_installation())
-		xact_defer(&extension_dropped, ObjectIdGetDatum(object));
-}
-
-void
-attach_init(void)
-{
-	next_object_access_hook = object_access_hook;
-	object_access_hook = on_object_access;
 }

@@ -11,8 +11,8 @@
  */
 extern bool attach_database(void);
 
-/* Follows the creation and removal of databases, and the removal of the extension. */
-extern void attach_init(void);
+/* The same for a background process: see store_hold_installation. */
+extern bool attach_in_background(void);
 
 /* For CREATE EXTENSION. */
 extern void attach_new_installation(void);
@@ -20,8 +20,7 @@ extern void attach_new_installation(void);
 /* For a restore: a stored number has arrived, in a row that the change log knows nothing of. */
 extern void attach_note_restored(int64 number);
 
-/* DUTY_RECOVER: after a promotion or the restore of a base backup, ends what lost WAL may have
- * falsified. */
+/* DUTY_RECOVER: after a promotion or a restored base backup, ends what lost WAL may falsify. */
 extern Moment attach_recover(void);
 
 #endif

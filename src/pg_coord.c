@@ -1,4 +1,4 @@
-/* Loads the library, and joins the modules that must not know each other. */
+/* Loads the library, and tells the lower layers what to call in those above them. */
 #include "postgres.h"
 
 #include "attach.h"
@@ -8,19 +8,23 @@
 #include "base/replication.h"
 #include "base/settings.h"
 #include "base/xact.h"
+#include "ddl.h"
 #include "fmgr.h"
 #include "group/member.h"
 #include "miscadmin.h"
 #include "recipe/recipe.h"
+#include "recipe/waiter.h"
 #include "session/deadline.h"
 #include "session/expiry.h"
 #include "tree/tree.h"
 #include "utils/guc.h"
 #include "log/history.h"
+#include "watch/armed.h"
+#include "watch/dispatch.h"
 #include "watch/interest.h"
 #include "watch/watch.h"
-#include "worker/process.h"
 #include "worker/worker.h"
+#include "worker/yield.h"
 #include "zookeeper/zookeeper.h"
 
 PG_MODULE_MAGIC;
@@ -45,8 +49,8 @@ _PG_init(void)
 	store_init();
 	deadline_init();
 	changelog_init(interest_in);
-	attach_init();
-	process_init();
+	ddl_init();
+	yield_init();
 	launcher_init();
 	recipe_init();
 	zookeeper_init();
@@ -55,11 +59,14 @@ _PG_init(void)
 	session_register_holding(HOLDING_NODES, tree_release_session);
 	session_register_holding(HOLDING_WATCHES, watch_release_session);
 
+	worker_hooks = (WorkerHooks){
+		.attach = attach_in_background, .tick = deadline_tick, .is_worth_keeping = armed_any};
 	worker_register_duty(DUTY_RECOVER, "recovering from a failover", attach_recover);
 	worker_register_duty(DUTY_DISPATCH, "notifying watches", dispatch_run);
 	worker_register_duty(DUTY_EXPIRE, "expiring sessions", expiry_run);
 	worker_register_duty(DUTY_ADOPT, "looking for nodes without a session", tree_adopt_orphans);
 	worker_register_duty(DUTY_CLEAN_UP, "releasing what expired sessions held", expiry_clean_up);
+	worker_register_duty(DUTY_LOCKS, "removing waiters that gave up", waiter_remove_abandoned);
 	worker_register_duty(DUTY_GROUPS, "removing overdue group members", members_remove_overdue);
 	worker_register_duty(DUTY_SWEEP, "sweeping containers and TTL nodes", tree_sweep);
 	worker_register_duty(DUTY_TRIM, "trimming the change log", history_trim);

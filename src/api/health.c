@@ -6,11 +6,12 @@
 #include "base/blocker.h"
 #include "base/settings.h"
 #include "commands/dbcommands.h"
+#include "log/changelog.h"
 #include "miscadmin.h"
 #include "replication/syncrep.h"
 #include "session/deadline.h"
 #include "utils/builtins.h"
-#include "watch/watch.h"
+#include "watch/dispatch.h"
 #include "worker/worker.h"
 #include "zookeeper/zookeeper.h"
 

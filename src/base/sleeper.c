@@ -141,33 +141,22 @@ wait_watching_client(long timeout_ms)
 	return !(event.events & WL_SOCKET_CLOSED);
 }
 
-Awakening
-sleeper_wait(Moment until)
+bool
+sleeper_wait_for_client(Moment until)
 {
 	for (;;)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (pg_atomic_exchange_u32(&woken[compat_proc_number(MyProc)], false))
-			return AWOKEN;
+			return true;
 		if (clock_now() >= until)
-			return SLEEP_TIMED_OUT;
+			return false;
 		if (!wait_watching_client(clock_ms_until(until)))
-			return SLEEP_CLIENT_GONE;
+		{
+			ClientConnectionLost = true;
+			InterruptPending = true;
+		}
 	}
-}
-
-bool
-sleeper_wait_for_client(Moment until)
-{
-	Awakening awakening = sleeper_wait(until);
-
-	if (awakening == SLEEP_CLIENT_GONE)
-	{
-		ClientConnectionLost = true;
-		InterruptPending = true;
-		CHECK_FOR_INTERRUPTS();
-	}
-	return awakening == AWOKEN;
 }
 
 void

@@ -24,13 +24,6 @@ typedef enum SleepKind
 
 typedef uint32 SleepKey;
 
-typedef enum Awakening
-{
-	AWOKEN,
-	SLEEP_TIMED_OUT,
-	SLEEP_CLIENT_GONE
-} Awakening;
-
 extern void sleeper_init(void);
 
 /* Keys are those of the current database. */
@@ -40,10 +33,7 @@ extern SleepKey sleeper_key(SleepKind kind, const void *name, size_t length);
 extern void sleeper_listen(SleepKey key);
 extern void sleeper_stop(void);
 
-/* Answers cancels by raising their error. */
-extern Awakening sleeper_wait(Moment until);
-
-/* As sleeper_wait, but ends the process if the client is gone. Returns false on a timeout. */
+/* Returns false on a timeout. Answers cancels, and ends the process if the client is gone. */
 extern bool sleeper_wait_for_client(Moment until);
 
 /* A millisecond's pause, for a rare and short wait that leaves the keys listened to alone. */

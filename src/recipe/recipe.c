@@ -9,7 +9,6 @@
 #include "recipe/notice.h"
 #include "recipe/recipe.h"
 #include "recipe/waiter.h"
-#include "worker/worker.h"
 
 #define LOCK_MARK "-lock-"
 
@@ -72,5 +71,4 @@ recipe_init(void)
 
 	tree_observe(&observer);
 	waiter_init();
-	worker_register_duty(DUTY_LOCKS, "removing waiters that gave up", waiter_remove_abandoned);
 }

@@ -104,7 +104,7 @@ deadline_add(const Session *session, SessionState state)
 
 	restart_timeout(&deadline, clock_now());
 	LWLockAcquire(table_lock, LW_EXCLUSIVE);
-	first = !deadline_any();
+	first = deadline_count() == 0;
 	entry = hash_search(entries, &key, HASH_ENTER_NULL, &found);
 	if (entry != NULL && !found)
 	{
@@ -242,50 +242,6 @@ deadline_disconnect(void)
 	duty_request(DUTY_EXPIRE, MOMENT_AT_ONCE);
 }
 
-/* The moment by which the deadline is judged. */
-static Moment
-time_for(const Deadline *deadline, Moment now)
-{
-	if (OidIsValid(deadline->owner) || my_database->attended == 0)
-		return now;
-	return Min(now, my_database->attended + (int64) STALL_MS * 1000);
-}
-
-int
-deadline_take_due(int64 *ids, int max, Moment *next)
-{
-	Moment			now = deadline_tick();
-	int				count = 0;
-	HASH_SEQ_STATUS scan;
-	Entry		   *entry;
-
-	*next = MOMENT_NEVER;
-	LWLockAcquire(table_lock, LW_SHARED);
-	hash_seq_init(&scan, entries);
-	while (count < max && (entry = hash_seq_search(&scan)) != NULL)
-	{
-		Deadline *deadline = &entry->deadline;
-
-		if (!is_ours(entry))
-			continue;
-		SpinLockAcquire(&entry->mutex);
-		if (deadline->state == SESSION_LIVE && deadline->at <= time_for(deadline, now))
-			deadline->state = SESSION_EXPIRING;
-		if (deadline->state == SESSION_EXPIRING)
-			ids[count++] = entry->key.session;
-		else if (deadline->state == SESSION_LIVE)
-			*next = Min(*next, deadline->at);
-		SpinLockRelease(&entry->mutex);
-	}
-	if (count == max)
-	{
-		hash_seq_term(&scan);
-		*next = MOMENT_AT_ONCE;
-	}
-	LWLockRelease(table_lock);
-	return count;
-}
-
 void
 deadline_forget(Oid database, Oid installation)
 {
@@ -321,13 +277,14 @@ give_back(int64 stalled_us, Moment now, bool attended_only)
 	}
 }
 
-Moment
-deadline_tick(void)
+/* Returns the moment up to which stalls are accounted for. */
+static Moment
+account_for_stall(void)
 {
 	Moment now = clock_now();
 	Moment last = (Moment) pg_atomic_read_u64(last_tick);
 
-	if (now - last <= (int64) STALL_MS * 1000 || !deadline_any())
+	if (now - last <= (int64) STALL_MS * 1000 || deadline_count() == 0)
 	{
 		/* Whoever loses this race has a tick about as new as ours. */
 		if (now > last)
@@ -344,6 +301,14 @@ deadline_tick(void)
 	return now;
 }
 
+Moment
+deadline_tick(void)
+{
+	Moment now = account_for_stall();
+
+	return deadline_count() > 0 ? now + (int64) DEADLINE_TICK_MS * 1000 : MOMENT_NEVER;
+}
+
 void
 deadline_attend(void)
 {
@@ -357,6 +322,50 @@ deadline_attend(void)
 		LWLockRelease(table_lock);
 	}
 	my_database->attended = now;
+}
+
+/* The moment by which the deadline is judged. */
+static Moment
+time_for(const Deadline *deadline, Moment now)
+{
+	if (OidIsValid(deadline->owner) || my_database->attended == 0)
+		return now;
+	return Min(now, my_database->attended + (int64) STALL_MS * 1000);
+}
+
+int
+deadline_take_due(int64 *ids, int max, Moment *next)
+{
+	Moment			now = account_for_stall();
+	int				count = 0;
+	HASH_SEQ_STATUS scan;
+	Entry		   *entry;
+
+	*next = MOMENT_NEVER;
+	LWLockAcquire(table_lock, LW_SHARED);
+	hash_seq_init(&scan, entries);
+	while (count < max && (entry = hash_seq_search(&scan)) != NULL)
+	{
+		Deadline *deadline = &entry->deadline;
+
+		if (!is_ours(entry))
+			continue;
+		SpinLockAcquire(&entry->mutex);
+		if (deadline->state == SESSION_LIVE && deadline->at <= time_for(deadline, now))
+			deadline->state = SESSION_EXPIRING;
+		if (deadline->state == SESSION_EXPIRING)
+			ids[count++] = entry->key.session;
+		else if (deadline->state == SESSION_LIVE)
+			*next = Min(*next, deadline->at);
+		SpinLockRelease(&entry->mutex);
+	}
+	if (count == max)
+	{
+		hash_seq_term(&scan);
+		*next = MOMENT_AT_ONCE;
+	}
+	LWLockRelease(table_lock);
+	return count;
 }
 
 long

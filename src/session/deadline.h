@@ -67,7 +67,7 @@ extern void deadline_forget(Oid database, Oid installation);
 /*
  * Time in which none of our processes ran is time in which no heartbeat could be served. The
  * launcher and the workers all tick, and a long gap between ticks is given back to every session
- * of the server. Returns the moment up to which stalls are accounted for.
+ * of the server. Returns when the next tick is due: never, while there are no sessions.
  */
 extern Moment deadline_tick(void);
 
@@ -79,7 +79,5 @@ extern void deadline_attend(void);
 
 /* The sessions of the whole server. */
 extern long deadline_count(void);
-
-#define deadline_any() (deadline_count() > 0)
 
 #endif

@@ -1,13 +1,3 @@
-/*
- * Following the log on behalf of all watches.
- *
- * Rows are taken in order up to the horizon. A watch is armed at the position of the transaction
- * that added it. Changes with a lower position may have committed after that transaction, or after
- * it read the node, so the watch is first shown the rows since its start.
- *
- * Progress moves in shared memory when the notifications commit, so each is sent once whichever
- * worker does it.
- */
 #include "postgres.h"
 
 #include "base/database.h"
@@ -17,9 +7,9 @@
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 #include "watch/deliver.h"
+#include "watch/dispatch.h"
 #include "watch/follow.h"
 #include "log/history.h"
-#include "watch/watch.h"
 
 /* Of one transaction of ours. */
 #define MAX_ROWS 2000

@@ -3,7 +3,7 @@
  *
  * A watch is a row, so it lasts as long as its session, and its coming and going are records in the
  * change log. Writers never notify, which would take a lock that ends group commit: the database's
- * worker follows the log and does (dispatch.c).
+ * worker follows the log and does (dispatch.h).
  */
 #ifndef COORD_WATCH_H
 #define COORD_WATCH_H
@@ -46,11 +46,5 @@ extern CoordResult watch_delete(Caller *caller, int64 id);
 
 /* A SessionHolding. */
 extern CoordResult watch_release_session(Caller *caller, int64 session);
-
-/* DUTY_DISPATCH: tells watches, sessions and sleeping readers of the log's new rows. */
-extern Moment dispatch_run(void);
-
-/* Whether dispatch is waiting for room in the NOTIFY queue. */
-extern bool dispatch_queue_is_full(void);
 
 #endif

@@ -13,13 +13,13 @@
 #include "base/wait.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
-#include "session/deadline.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "worker/process.h"
 #include "worker/worker.h"
+#include "worker/yield.h"
 
 #define RESTART_SECONDS 1
 #define CLOCK_WATCH_MS 60000
@@ -237,7 +237,7 @@ staff_posts(void)
 
 		if (due <= clock_now())
 		{
-			bool blocked = process_database_is_wanted(post->database);
+			bool blocked = yield_database_is_wanted(post->database);
 
 			if (!blocked && start_worker(post, slot))
 				continue;
@@ -311,19 +311,19 @@ coord_launcher_main(Datum unused)
 	for (;;)
 	{
 		long timeout_ms;
+		long tick_ms;
 
 		if (process_check_signals())
 			request_trims();
 		if (process_clock_has_stepped())
 			request_all_duties();
-		deadline_tick();
 		if (launcher->databases_changed)
 			relist_databases();
 
 		MemoryContextSwitchTo(scratch);
 		timeout_ms = clock_ms_until(staff_posts());
 		MemoryContextReset(scratch);
-		timeout_ms = Min(timeout_ms, deadline_any() ? DEADLINE_TICK_MS : CLOCK_WATCH_MS);
-		wait_for_latch(timeout_ms, WAIT_LAUNCHER_MAIN);
+		tick_ms = clock_ms_until(worker_hooks.tick());
+		wait_for_latch(Min(Min(timeout_ms, tick_ms), CLOCK_WATCH_MS), WAIT_LAUNCHER_MAIN);
 	}
 }

@@ -4,8 +4,6 @@
 
 #include "postmaster/bgworker.h"
 
-extern void process_init(void);
-
 /* A process that may connect to a database and starts once the server is a primary. */
 extern BackgroundWorker process_describe(const char *type, const char *function);
 
@@ -41,20 +39,5 @@ extern int process_recover(int quiet_sqlstate);
 
 /* Hands table statistics to autovacuum. Returns ms until it should be called again, or -1. */
 extern long process_report_statistics(void);
-
-/*
- * A connected process would block dropping, renaming, moving or copying its database. While any
- * such command runs, process_database_commands_running is true: the process then asks every
- * PROCESS_YIELD_POLL_MS, outside a transaction, whether one wants its database, and exits if so.
- * After process_watch_database_commands its latch is set when such a command starts.
- */
-#define PROCESS_YIELD_POLL_MS 20
-
-extern void process_watch_database_commands(void);
-extern bool process_database_commands_running(void);
-extern bool process_database_is_wanted(Oid database);
-
-/* Gives such processes a moment to leave a database that is being dropped. */
-extern void process_await_departures(Oid database);
 
 #endif

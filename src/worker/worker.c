@@ -12,16 +12,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "attach.h"
 #include "base/wait.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "session/deadline.h"
 #include "storage/ipc.h"
+#include "store/store.h"
 #include "utils/memutils.h"
-#include "watch/armed.h"
 #include "worker/process.h"
 #include "worker/worker.h"
+#include "worker/yield.h"
 
 #define IDLE_EXIT_MS 60000
 #define RETRY_MS 1000
@@ -34,8 +33,9 @@ typedef struct DutyState
 	const char *activity;
 	DutyRunner	run;
 	Moment retry_at; /* after a failure, it is not run before this however often it is requested */
-
 } DutyState;
+
+WorkerHooks worker_hooks;
 
 static DutyState duties[DUTY_COUNT];
 static bool		 installed;
@@ -63,7 +63,7 @@ run_duty(Duty duty)
 		Moment next = MOMENT_NEVER;
 
 		process_begin(duties[duty].activity);
-		installed = OidIsValid(store_hold_installation()) && attach_database();
+		installed = worker_hooks.attach();
 		if (installed && my_database->recovering && duty != DUTY_RECOVER)
 			next = clock_after_ms(RETRY_MS);
 		else if (installed)
@@ -95,7 +95,7 @@ run_due_duties(void)
 	{
 		Moment now = clock_now();
 
-		if (!duty_claim(duty, now) || duties[duty].run == NULL)
+		if (!duty_claim(duty, now))
 			continue;
 		if (now < duties[duty].retry_at)
 			duty_request(duty, duties[duty].retry_at);
@@ -155,7 +155,7 @@ should_leave(Moment turn_end, Moment idle_end)
 	Moment now = clock_now();
 	bool   resting = duty_next_due(my_database) > now;
 
-	if (process_database_commands_running() && process_database_is_wanted(MyDatabaseId))
+	if (yield_is_due())
 		return true;
 	if (launcher_is_short_of_slots() && (resting || now >= turn_end))
 		return true;
@@ -163,22 +163,24 @@ should_leave(Moment turn_end, Moment idle_end)
 		return resting;
 
 	/* Loading the watches again would delay the next event. */
-	return resting && now >= idle_end && !armed_any();
+	return resting && now >= idle_end && !worker_hooks.is_worth_keeping();
 }
 
 static void
 sleep_until_due(Moment idle_end)
 {
 	long   statistics_ms = process_report_statistics();
+	Moment tick = worker_hooks.tick();
 	Moment until = duty_next_due(my_database);
-	long   timeout_ms = clock_ms_until(armed_any() ? until : Min(until, idle_end));
+	long   timeout_ms;
 
+	if (!worker_hooks.is_worth_keeping())
+		until = Min(until, idle_end);
+	timeout_ms = clock_ms_until(Min(until, tick));
 	if (statistics_ms >= 0)
 		timeout_ms = Min(timeout_ms, statistics_ms);
-	if (deadline_any())
-		timeout_ms = Min(timeout_ms, DEADLINE_TICK_MS);
-	if (process_database_commands_running())
-		timeout_ms = Min(timeout_ms, PROCESS_YIELD_POLL_MS);
+	if (yield_commands_running())
+		timeout_ms = Min(timeout_ms, YIELD_POLL_MS);
 
 	if (timeout_ms > 0)
 		wait_for_latch(timeout_ms, WAIT_WORKER_MAIN);
@@ -194,7 +196,7 @@ coord_worker_main(Datum database)
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
 	process_pin_settings();
-	process_watch_database_commands();
+	yield_enrol();
 	if (!take_database())
 		return;
 
@@ -204,7 +206,6 @@ coord_worker_main(Datum database)
 			duty_request(DUTY_TRIM, MOMENT_AT_ONCE);
 		if (process_clock_has_stepped())
 			duty_request_all_in(my_database);
-		deadline_tick();
 		if (run_due_duties())
 			idle_end = clock_after_ms(IDLE_EXIT_MS);
 		if (should_leave(turn_end, idle_end))

@@ -16,6 +16,21 @@ extern void worker_register_duty(Duty duty, const char *activity, DutyRunner run
 /* As registered: "expiring sessions", for example. */
 extern const char *worker_activity(Duty duty);
 
+/* What the launcher and the workers need of the layers above them. */
+typedef struct WorkerHooks
+{
+	/* Starts the transaction of each duty. Returns false if the extension is not installed. */
+	bool (*attach)(void);
+
+	/* Shows that the server is running. Returns by when it must be called again. */
+	Moment (*tick)(void);
+
+	/* Whether this worker has loaded so much that it should stay even when it is idle. */
+	bool (*is_worth_keeping)(void);
+} WorkerHooks;
+
+extern WorkerHooks worker_hooks;
+
 extern void launcher_init(void);
 
 /* Whether some database is waiting for a worker slot. */

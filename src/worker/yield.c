@@ -1,10 +1,3 @@
-/*
- * Stepping aside for commands that need a database to themselves.
- *
- * Such a command checks its privileges, locks the database, and then waits five seconds for other
- * processes to leave. The lock is what our processes obey, so a user who may not run the command
- * cannot stop them. The hook here only tells them when it is worth looking.
- */
 #include "postgres.h"
 
 #include "base/shared.h"
@@ -16,7 +9,7 @@
 #include "storage/procarray.h"
 #include "storage/shmem.h"
 #include "tcop/utility.h"
-#include "worker/process.h"
+#include "worker/yield.h"
 
 #define DEPARTURE_WAIT_MS 2000
 
@@ -107,7 +100,7 @@ run_utility(PlannedStmt *statement, const char *query, bool read_only_tree,
 }
 
 void
-process_init(void)
+yield_init(void)
 {
 	static const SharedArea area = {"pg_coord yielding", yielding_size, yielding_attach};
 
@@ -117,21 +110,21 @@ process_init(void)
 }
 
 void
-process_watch_database_commands(void)
+yield_enrol(void)
 {
 	yielding->pids[compat_proc_number(MyProc)] = MyProcPid;
 	pg_memory_barrier();
 }
 
 bool
-process_database_commands_running(void)
+yield_commands_running(void)
 {
 	return pg_atomic_read_u32(&yielding->commands_running) > 0;
 }
 
 /* Tries the lock that a new connection takes. */
 bool
-process_database_is_wanted(Oid database)
+yield_database_is_wanted(Oid database)
 {
 	LOCKTAG tag;
 
@@ -142,9 +135,15 @@ process_database_is_wanted(Oid database)
 	return false;
 }
 
+bool
+yield_is_due(void)
+{
+	return yield_commands_running() && yield_database_is_wanted(MyDatabaseId);
+}
+
 /* WITH (FORCE) would refuse a database's owner, who may not terminate our processes. */
 void
-process_await_departures(Oid database)
+yield_await_departures(Oid database)
 {
 	Moment give_up = clock_after_ms(DEPARTURE_WAIT_MS);
 

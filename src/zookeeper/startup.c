@@ -7,9 +7,9 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "store/store.h"
 #include "utils/memutils.h"
 #include "worker/process.h"
+#include "worker/yield.h"
 #include "zookeeper/acceptor.h"
 #include "zookeeper/batch.h"
 #include "zookeeper/standby.h"
@@ -22,8 +22,7 @@ void
 startup_yield_if_wanted(void)
 {
 	standby_exit_if_promoted();
-	if (OidIsValid(MyDatabaseId) && process_database_commands_running() &&
-		process_database_is_wanted(MyDatabaseId))
+	if (OidIsValid(MyDatabaseId) && yield_is_due())
 		proc_exit(1); /* 0 would ask not to be restarted */
 }
 
@@ -99,14 +98,8 @@ connect_to_database(void)
 		persist(find_database);
 		proc_exit(1);
 	}
-	process_watch_database_commands();
+	yield_enrol();
 	wire_shared->database = MyDatabaseId;
-}
-
-static bool
-extension_exists(void)
-{
-	return OidIsValid(store_hold_installation()) && attach_database();
 }
 
 static const char *
@@ -116,7 +109,7 @@ find_extension(void)
 	if (GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII)
 		return psprintf("database \"%s\" has encoding %s, not UTF8", setting_zookeeper_database,
 						GetDatabaseEncodingName());
-	if (!in_transaction(on_standby ? standby_attach : extension_exists))
+	if (!in_transaction(on_standby ? standby_attach : attach_in_background))
 		return psprintf("run CREATE EXTENSION pg_coord in database \"%s\"",
 						setting_zookeeper_database);
 	if (my_database->recovering)

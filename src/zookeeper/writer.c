@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "log/changelog.h"
 #include "worker/process.h"
+#include "worker/yield.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/writer.h"
 #include "zookeeper/writes.h"
@@ -177,7 +178,7 @@ static void
 run_and_commit(void)
 {
 	process_begin("running the writes of ZooKeeper clients");
-	if (!OidIsValid(store_hold_installation()) || !attach_database() || my_database->recovering)
+	if (!attach_in_background() || my_database->recovering)
 		proc_exit(0);
 	xact_vouch_for_reads();
 	store_begin_gathering();
@@ -290,7 +291,7 @@ coord_writer_main(Datum segment_handle)
 	on_shmem_exit(sign_off, 0);
 	BackgroundWorkerInitializeConnectionByOid(wire_shared->database, InvalidOid, 0);
 	process_pin_settings();
-	process_watch_database_commands();
+	yield_enrol();
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	initStringInfo(&outcome);
