@@ -37,6 +37,26 @@ acl_of_texts(const Datum *texts, int count)
 	return acl;
 }
 
+static List *
+parse_array(Datum array)
+{
+	Datum *texts;
+	int	   count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &texts, NULL,
+					  &count);
+	return parse_entries(texts, count);
+}
+
+NodeAcl *
+acl_of_array(Datum array)
+{
+	NodeAcl *acl;
+
+	raise_unless_ok(acl_build(parse_array(array), &acl));
+	return acl;
+}
+
 /* coord.get_acl(path) */
 Datum
 coord_get_acl(PG_FUNCTION_ARGS)
@@ -90,13 +110,9 @@ Datum
 coord_acl_in(PG_FUNCTION_ARGS)
 {
 	Datum	 array = OidInputFunctionCall(F_ARRAY_IN, PG_GETARG_CSTRING(0), TEXTOID, -1);
-	Datum	*texts;
-	int		 count;
 	NodeAcl *acl;
 
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &texts, NULL,
-					  &count);
-	raise_unless_ok(acl_restore(parse_entries(texts, count), &acl));
+	raise_unless_ok(acl_restore(parse_array(array), &acl));
 	PG_RETURN_POINTER(acl);
 }
 

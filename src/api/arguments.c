@@ -188,6 +188,12 @@ version_argument(FunctionCallInfo fcinfo, int index)
 }
 
 bytea *
+text_as_data(const char *value)
+{
+	return cstring_to_text(pg_server_to_any(value, (int) strlen(value), PG_UTF8));
+}
+
+bytea *
 data_argument(FunctionCallInfo fcinfo, int index)
 {
 	Oid	 *types;

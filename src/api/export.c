@@ -70,8 +70,7 @@ append_acl(Export *export, const TreeNode *node)
 
 	appendStringInfoChar(&export->json, '[');
 
-	/* All its roles have been dropped. An empty list could not be imported, and this means the
-	 * same. */
+	/* All its roles were dropped. This means the same as an empty list, and can be imported. */
 	if (entries == NIL)
 		escape_json(&export->json, "world:anyone:");
 	foreach (cell, entries)

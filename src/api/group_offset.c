@@ -21,7 +21,9 @@ commit_arguments(FunctionCallInfo fcinfo)
 	return commit;
 }
 
-/* coord.commit_offset(group_name, topic, partition, next_offset, session, expected, metadata, ...)
+/*
+ * coord.commit_offset(group_name, topic, partition, next_offset, session, expected, metadata,
+ * rewind)
  */
 Datum
 coord_commit_offset(PG_FUNCTION_ARGS)

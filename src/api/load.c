@@ -6,7 +6,6 @@
 #include "compat.h"
 #include "miscadmin.h"
 #include "tree/copy.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
@@ -42,17 +41,6 @@ read_fields(Datum composite, Datum *values, bool *nulls)
 		if (nulls[field] && field != FIELD_DATA && field != FIELD_ACL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("only the data and the ACL of a node may be NULL"));
-}
-
-static NodeAcl *
-acl_of_array(Datum array)
-{
-	Datum *texts;
-	int	   count;
-
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &texts, NULL,
-					  &count);
-	return acl_of_texts(texts, count);
 }
 
 static void

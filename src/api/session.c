@@ -59,12 +59,15 @@ coord_heartbeat_many(PG_FUNCTION_ARGS)
 	Caller			*caller = sql_heartbeater();
 	Datum			*ids;
 	int				 count = array_argument(fcinfo, 0, &ids);
+	Caller			 impatient = {.role = caller->role, .patience_ms = PATIENCE_NONE};
+	int				 doubtful = 0;
 	ArrayBuildState *expired = initArrayResult(INT8OID, CurrentMemoryContext, false);
 
 	/* The live ones are all renewed before we wait for the verdict on any that is expiring. */
 	for (int i = 0; i < count; i++)
-		sql_leave_session(caller, DatumGetInt64(ids[i]));
-	for (int i = 0; i < count; i++)
+		if (session_renew(&impatient, DatumGetInt64(ids[i])) != RESULT_OK)
+			ids[doubtful++] = ids[i];
+	for (int i = 0; i < doubtful; i++)
 		if (!was_alive(session_renew(caller, DatumGetInt64(ids[i]))))
 			accumArrayResult(expired, ids[i], false, INT8OID, CurrentMemoryContext);
 	PG_RETURN_DATUM(makeArrayResult(expired, CurrentMemoryContext));
@@ -107,7 +110,7 @@ coord_expires_in(PG_FUNCTION_ARGS)
 	Deadline  deadline;
 
 	sql_reader();
-	if (my_database == NULL || !deadline_read(PG_GETARG_INT64(0), false, &deadline) ||
+	if (my_database == NULL || !deadline_read(PG_GETARG_INT64(0), &deadline) ||
 		deadline.at == MOMENT_NEVER)
 		PG_RETURN_NULL();
 	left->time = clock_ms_until(deadline.at) * 1000;

@@ -34,6 +34,12 @@ clock_at(TimestampTz time)
 	return clock_now() + Max(time - GetCurrentTimestamp(), 0);
 }
 
+static inline int64
+clock_unix_us(TimestampTz time)
+{
+	return time + (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY;
+}
+
 /* A timeout for WaitLatch that does not end before the moment. */
 static inline long
 clock_ms_until(Moment moment)

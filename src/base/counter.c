@@ -1,13 +1,11 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "base/atomic.h"
+#include "base/clock.h"
 #include "base/counter.h"
 #include "base/shared.h"
-#include "port/atomics.h"
 #include "storage/shmem.h"
-#include "utils/timestamp.h"
-
-#define USECS_FROM_1970_TO_2000 ((POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY)
 
 /* Above any error of a time zone, and leaves room below 2^53 for over 40,000 promotions by 2130. */
 #define TIMELINE_LEAP USECS_PER_DAY
@@ -69,8 +67,7 @@ counter_next(void)
 {
 	int64 lead = (int64) pg_atomic_read_u64(&counter->lead);
 
-	return advance_to_at_least(GetCurrentTimestamp() + USECS_FROM_1970_TO_2000 +
-							   Max(lead, leap_since(1)));
+	return advance_to_at_least(clock_unix_us(GetCurrentTimestamp()) + Max(lead, leap_since(1)));
 }
 
 int64
@@ -88,14 +85,12 @@ counter_raise(int64 floor)
 void
 counter_resume(int64 newest, TimestampTz drawn_at, int64 timeline)
 {
-	int64  floor = newest + leap_since(timeline);
-	int64  lead = floor - (drawn_at + USECS_FROM_1970_TO_2000);
-	uint64 known = pg_atomic_read_u64(&counter->lead);
+	int64 floor = newest + leap_since(timeline);
+	int64 lead = floor - clock_unix_us(drawn_at);
 
 	counter_raise(floor);
 
 	/* Whole days only: the rest is the time between reading the clock and drawing. */
 	lead = (lead + TIMELINE_LEAP / 2) / TIMELINE_LEAP * TIMELINE_LEAP;
-	while ((int64) known < lead && !pg_atomic_compare_exchange_u64(&counter->lead, &known, lead))
-		continue;
+	atomic_raise(&counter->lead, Max(lead, 0));
 }

@@ -59,6 +59,18 @@ find_slot(Oid id)
 	return NULL;
 }
 
+static void
+clear_slot(Database *slot)
+{
+	memset(slot, 0, sizeof(Database));
+	for (int duty = 0; duty < DUTY_COUNT; duty++)
+		pg_atomic_init_u64(&slot->due[duty], MOMENT_NEVER);
+	pg_atomic_init_u64(&slot->watches, 0);
+	tallies_init(&slot->tallies);
+	SpinLockInit(&slot->mutex);
+	dlist_init(&slot->in_flight);
+}
+
 static Database *
 take_free_slot(void)
 {
@@ -70,13 +82,7 @@ take_free_slot(void)
 	if (slot == NULL)
 		slot = &directory->slots[directory->slots_used++];
 
-	memset(slot, 0, sizeof(Database));
-	for (int duty = 0; duty < DUTY_COUNT; duty++)
-		pg_atomic_init_u64(&slot->due[duty], MOMENT_NEVER);
-	pg_atomic_init_u64(&slot->watches, 0);
-	tallies_init(&slot->tallies);
-	SpinLockInit(&slot->mutex);
-	dlist_init(&slot->in_flight);
+	clear_slot(slot);
 
 	/* The launcher reads slots without the lock. */
 	pg_write_barrier();
@@ -92,6 +98,16 @@ database_join(void)
 	if (my_database == NULL)
 		my_database = take_free_slot();
 	LWLockRelease(directory_lock);
+}
+
+void
+database_join_privately(void)
+{
+	static Database own;
+
+	clear_slot(&own);
+	own.id = MyDatabaseId;
+	my_database = &own;
 }
 
 int

@@ -70,6 +70,9 @@ extern void database_init(void);
 /* Sets my_database, taking a free slot if need be. */
 extern void database_join(void);
 
+/* Sets my_database to an empty one that no other process sees. */
+extern void database_join_privately(void);
+
 /* The slot of a database, or NULL. */
 extern Database *database_find(Oid id);
 
@@ -93,8 +96,7 @@ extern bool duty_claim(Duty duty, Moment now);
 
 extern Moment duty_next_due(Database *database);
 
-/* Since when this database has had work that is due or unfinished; a later moment if it has none.
- */
+/* Since when this database has had work that is due or unfinished; without any, in the future. */
 extern Moment duty_waiting_since(void);
 
 #endif

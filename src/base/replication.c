@@ -1,13 +1,14 @@
 #include "postgres.h"
 
+#include "base/atomic.h"
 #include "base/replication.h"
 #include "base/shared.h"
+#include "base/wait.h"
 #include "compat.h"
 #include "miscadmin.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
 #include "storage/shmem.h"
-#include "utils/wait_event.h"
 
 /* PostgreSQL wakes only those who wait inside a commit, where a cancel cannot be an error. */
 #define POLL_MS 10
@@ -53,15 +54,6 @@ read_end(pg_atomic_uint64 *end)
 	return pg_atomic_read_u64(end);
 }
 
-static void
-raise_end(pg_atomic_uint64 *end, XLogRecPtr floor)
-{
-	uint64 known = pg_atomic_read_u64(end);
-
-	while (known < floor && !pg_atomic_compare_exchange_u64(end, &known, floor))
-		continue;
-}
-
 /* Whether a commit that ends there would be past its wait, or would not wait at all. */
 static bool
 is_released(XLogRecPtr end)
@@ -102,9 +94,9 @@ is_confirmed(XLogRecPtr end)
 void
 replication_note(XLogRecPtr end)
 {
-	raise_end(&commits->noted, end);
+	atomic_raise(&commits->noted, end);
 	if (max_wal_senders > 0 && SyncRepConfig != NULL && !is_released(end))
-		raise_end(&commits->doubted, end);
+		atomic_raise(&commits->doubted, end);
 }
 
 XLogRecPtr
@@ -126,9 +118,7 @@ replication_await_confirmation(void)
 
 	while (!is_confirmed(end))
 	{
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
-				  WAIT_EVENT_SYNC_REP);
-		ResetLatch(MyLatch);
+		wait_for_latch(POLL_MS, WAIT_FOR_STANDBY);
 		CHECK_FOR_INTERRUPTS();
 	}
 }

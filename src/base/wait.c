@@ -10,7 +10,7 @@ wait_event(WaitName name)
 	static const char *const names[WAIT_NAMES] = {"PgCoordLauncherMain", "PgCoordWorkerMain",
 												  "PgCoordListenerMain", "PgCoordWriterMain",
 												  "PgCoordEvent",		 "PgCoordWorker"};
-	static uint32			 events[WAIT_NAMES];
+	static uint32			 events[WAIT_NAMES] = {[WAIT_FOR_STANDBY] = WAIT_EVENT_SYNC_REP};
 
 	if (events[name] == 0)
 		events[name] = compat_wait_event_new(names[name]);

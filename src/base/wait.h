@@ -8,8 +8,9 @@ typedef enum WaitName
 	WAIT_WORKER_MAIN,
 	WAIT_LISTENER_MAIN,
 	WAIT_WRITER_MAIN,
-	WAIT_FOR_EVENT,	 /* a change, a lock or work that a caller asked to wait for */
-	WAIT_FOR_WORKER, /* a step that only a worker can take */
+	WAIT_FOR_EVENT,	  /* a change, a lock or work that a caller asked to wait for */
+	WAIT_FOR_WORKER,  /* a step that only a worker can take */
+	WAIT_FOR_STANDBY, /* shown as SyncRep, like a commit that waits for it */
 	WAIT_NAMES
 } WaitName;
 

@@ -40,8 +40,7 @@ extern void xact_require_writable(void);
 extern void xact_note_write(void);
 extern bool xact_has_written(void);
 
-/* Changes whenever this process may have lost locks: a transaction ends, or a part is rolled back.
- */
+/* Changes whenever this process may have lost locks: at the end of a transaction, or a rollback. */
 extern uint64 xact_epoch(void);
 
 /*

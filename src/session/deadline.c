@@ -155,18 +155,33 @@ unlock_entry(Entry *entry)
 }
 
 bool
-deadline_read(int64 id, bool renew, Deadline *deadline)
+deadline_read(int64 id, Deadline *deadline)
 {
-	Moment now = clock_now();
 	Entry *entry = lock_entry(id);
 
 	if (entry == NULL)
 		return false;
-	if (renew)
+	*deadline = entry->deadline;
+	unlock_entry(entry);
+	return true;
+}
+
+bool
+deadline_renew(int64 id, Oid owner, Deadline *deadline)
+{
+	Moment now = clock_now();
+	Entry *entry = lock_entry(id);
+	bool   renewed;
+
+	if (entry == NULL)
+		return false;
+	renewed = entry->deadline.owner == owner && entry->deadline.state <= SESSION_LIVE &&
+			  entry->deadline.closer != MyProcPid;
+	if (renewed)
 		restart_timeout(&entry->deadline, now);
 	*deadline = entry->deadline;
 	unlock_entry(entry);
-	if (renew)
+	if (renewed)
 		tally_add(TALLY_RENEWALS, 1);
 	return true;
 }

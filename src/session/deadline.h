@@ -43,8 +43,11 @@ extern void deadline_use_installation(Oid installation);
 extern bool deadline_add(const Session *session, SessionState state);
 extern void deadline_remove(int64 id);
 
-/* Copies the session's state. With "renew", a live session first gets its full timeout again. */
-extern bool deadline_read(int64 id, bool renew, Deadline *deadline);
+/* Copies the session's state. Returns false if there is no such session. */
+extern bool deadline_read(int64 id, Deadline *deadline);
+
+/* The same, but first gives it its full timeout again, if it has that owner and has not ended. */
+extern bool deadline_renew(int64 id, Oid owner, Deadline *deadline);
 
 /* Becoming live starts the timeout. */
 extern void deadline_advance(int64 id, SessionState state);

@@ -60,7 +60,7 @@ load_session(const Session *session)
 	Deadline  known;
 
 	/* A replacement of the extension was rolled back, and has held up heartbeats until now. */
-	if (deadline_read(session->id, true, &known))
+	if (deadline_renew(session->id, session->owner, &known))
 		return true;
 
 	/* With a pid, its connection was to a server that has stopped since. */
@@ -195,7 +195,7 @@ expiry_clean_up(void)
 		Moment	 again = MOMENT_NEVER;
 		int64	 overdue_us;
 
-		deadline_read(passed.session, false, &deadline);
+		deadline_read(passed.session, &deadline);
 		overdue_us = clock_now() - deadline.release;
 		if (overdue_us < 0)
 			again = deadline.release;

@@ -9,16 +9,10 @@
 #include "session/deadline.h"
 #include "session/internal.h"
 #include "storage/ipc.h"
-#include "utils/builtins.h"
 #include "log/changelog.h"
 
 /* A tombstone takes a millisecond, unless the worker cannot start or cannot commit. */
 #define TOMBSTONE_WAIT_MS 30000
-
-/* Some thousands of nodes. Other duties wait meanwhile, and a transaction's records are limited. */
-#define RELEASE_BATCH_BYTES ((size_t) 1024 * 1024)
-
-#define CHANNEL_PREFIX "coord_"
 
 static const size_t session_columns[] = {
 	offsetof(Session, id),	   offsetof(Session, opened_at), offsetof(Session, timeout_ms),
@@ -27,37 +21,6 @@ static const size_t session_columns[] = {
 };
 
 const StoreTable session_table = STORE_TABLE("session", session_columns);
-
-static SessionHolding holdings[HOLDING_KINDS];
-
-void
-session_register_holding(HoldingKind kind, SessionHolding release)
-{
-	holdings[kind] = release;
-}
-
-CoordResult
-session_pace_release(const Caller *caller, size_t began_at)
-{
-	if (caller->privileged && changelog_pending_length() - began_at > RELEASE_BATCH_BYTES)
-		return fail(RESULT_WOULD_BLOCK, "the session holds more than one transaction releases");
-	return RESULT_OK;
-}
-
-CoordResult
-session_release_holdings(Caller *caller, int64 id)
-{
-	CoordResult outcome = RESULT_OK;
-
-	for (int kind = 0; kind < HOLDING_KINDS; kind++)
-	{
-		CoordResult result = holdings[kind] ? holdings[kind](caller, id) : RESULT_OK;
-
-		if (result != RESULT_OK)
-			outcome = result;
-	}
-	return outcome;
-}
 
 static void
 start_deadline(Datum id)
@@ -143,27 +106,26 @@ session_expired(int64 id)
 				(long long) id);
 }
 
-static CoordResult
-read_unless_expired(int64 id, bool renew, Deadline *deadline)
+static bool
+has_ended(const Deadline *deadline)
 {
-	if (!deadline_read(id, renew, deadline) || deadline->state == SESSION_EXPIRED ||
-		deadline->closer == MyProcPid)
-		return session_expired(id);
-	return RESULT_OK;
+	return deadline->state == SESSION_EXPIRED || deadline->closer == MyProcPid;
+}
+
+static CoordResult
+read_unless_ended(int64 id, Deadline *deadline)
+{
+	return deadline_read(id, deadline) && !has_ended(deadline) ? RESULT_OK : session_expired(id);
 }
 
 /* An expiry is reported only once its tombstone is durable: a crash must not bring it back. */
 static CoordResult
-await_verdict(const Caller *caller, int64 id, bool renew)
+await_verdict(const Caller *caller, int64 id, Deadline *deadline)
 {
-	Moment	 give_up = 0;
-	Deadline deadline;
+	Moment give_up = 0;
 
-	for (;;)
+	while (deadline->state == SESSION_EXPIRING)
 	{
-		RETURN_UNLESS_OK(read_unless_expired(id, renew, &deadline));
-		if (deadline.state != SESSION_EXPIRING)
-			return RESULT_OK;
 		if (give_up == 0)
 			give_up = clock_after_ms(TOMBSTONE_WAIT_MS);
 		if (caller->patience_ms != PATIENCE_UNBOUNDED || clock_now() >= give_up)
@@ -172,13 +134,18 @@ await_verdict(const Caller *caller, int64 id, bool renew)
 				"Treat it as lost. The server's log says why pg_coord's worker is held up.",
 				"session %lld is expiring", (long long) id);
 		sleeper_doze();
+		RETURN_UNLESS_OK(read_unless_ended(id, deadline));
 	}
+	return RESULT_OK;
 }
 
 CoordResult
 session_check_alive(Caller *caller, int64 id)
 {
-	return await_verdict(caller, id, false);
+	Deadline deadline;
+
+	RETURN_UNLESS_OK(read_unless_ended(id, &deadline));
+	return await_verdict(caller, id, &deadline);
 }
 
 bool
@@ -187,16 +154,27 @@ session_permits(const Caller *caller, Oid owner)
 	return owner == caller->role || store_is_owner(caller);
 }
 
+static CoordResult
+renew_as(Oid owner, int64 id, Deadline *deadline)
+{
+	return deadline_renew(id, owner, deadline) && !has_ended(deadline) ? RESULT_OK
+																	   : session_expired(id);
+}
+
 CoordResult
 session_renew(Caller *caller, int64 id)
 {
 	Deadline deadline;
 
-	RETURN_UNLESS_OK(read_unless_expired(id, false, &deadline));
+	RETURN_UNLESS_OK(renew_as(caller->role, id, &deadline));
 	if (!session_permits(caller, deadline.owner))
 		return fail_with_hint(RESULT_NOT_ALLOWED, "Only the role that opened a session can use it.",
 							  "permission denied for session %lld", (long long) id);
-	return await_verdict(caller, id, true);
+
+	/* Who else may renew it is in the catalogs, which cannot be read under the session's lock. */
+	if (deadline.owner != caller->role)
+		RETURN_UNLESS_OK(renew_as(deadline.owner, id, &deadline));
+	return await_verdict(caller, id, &deadline);
 }
 
 static CoordResult
@@ -253,35 +231,6 @@ session_close(Caller *caller, int64 id)
 	return RESULT_OK;
 }
 
-SleepKey
-session_sleep_key(int64 id)
-{
-	return sleeper_key(SLEEP_ON_SESSION, &id, sizeof(id));
-}
-
-void
-session_notify(int64 id, const char *payload)
-{
-	changelog_append(&(Record){.kind = RECORD_NOTICE, .number = id, .text = payload});
-	sleeper_wake_at_commit(session_sleep_key(id));
-}
-
-void
-session_announce_end(int64 id)
-{
-	Record	 record = {.kind = RECORD_SESSION_ENDED, .number = id};
-	Deadline deadline;
-
-	/* The channel travels with the record, since the session may be gone before it is read. */
-	if (deadline_read(id, false, &deadline) && OidIsValid(deadline.owner))
-	{
-		record.data = (const char *) &deadline.channel;
-		record.data_length = sizeof(deadline.channel);
-	}
-	changelog_append(&record);
-	sleeper_wake_at_commit(session_sleep_key(id));
-}
-
 CoordResult
 session_reveal_channel(Caller *caller, int64 id, char **name)
 {
@@ -289,25 +238,7 @@ session_reveal_channel(Caller *caller, int64 id, char **name)
 
 	RETURN_UNLESS_OK(session_renew(caller, id));
 	deadline_set_listened(id);
-	RETURN_UNLESS_OK(read_unless_expired(id, false, &deadline));
+	RETURN_UNLESS_OK(read_unless_ended(id, &deadline));
 	*name = session_channel_name(&deadline.channel);
 	return RESULT_OK;
-}
-
-SessionChannel
-session_channel(const Session *session)
-{
-	SessionChannel channel;
-
-	memcpy(&channel, VARDATA_ANY(store_bytes(session->secret)), sizeof(channel));
-	return channel;
-}
-
-char *
-session_channel_name(const SessionChannel *channel)
-{
-	char *name = palloc0(sizeof(CHANNEL_PREFIX) + 2 * sizeof(channel->bytes));
-
-	hex_encode((const char *) channel->bytes, sizeof(channel->bytes), stpcpy(name, CHANNEL_PREFIX));
-	return name;
 }

@@ -20,7 +20,7 @@ arm(const Watch *watch)
 	Armed	*armed;
 	bool	 found;
 
-	if (!deadline_read(watch->session, false, &session))
+	if (!deadline_read(watch->session, &session))
 		return NULL;
 	armed = hash_search(by_id, &watch->id, HASH_ENTER, &found);
 	if (found)

@@ -9,8 +9,7 @@
 
 #define EVALUATION_MAX_MS 100
 
-/* After so many timeouts in a row a condition is no longer tried. One may be the machine's fault.
- */
+/* After so many timeouts in a row a condition is no longer tried. One may be mere load. */
 #define MAX_TIMEOUTS 3
 
 /*

@@ -203,7 +203,7 @@ send_notice(const Record *record)
 	if (record->kind == RECORD_SESSION_ENDED && record->data != NULL)
 		notify((const SessionChannel *) record->data,
 			   psprintf("{\"event\": \"expired\", \"session\": %lld}", (long long) record->number));
-	else if (record->kind == RECORD_NOTICE && deadline_read(record->number, false, &session) &&
+	else if (record->kind == RECORD_NOTICE && deadline_read(record->number, &session) &&
 			 session.listened)
 		notify(&session.channel, record->text);
 	else

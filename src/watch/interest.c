@@ -91,7 +91,7 @@ is_awaited(const Record *record)
 	if (record_is_change(record))
 		return may_be_watched(record) || follow_has_readers(record);
 	if (record->kind == RECORD_NOTICE)
-		return deadline_read(record->number, false, &session) && session.listened;
+		return deadline_read(record->number, &session) && session.listened;
 	if (record->kind == RECORD_SESSION_ENDED)
 		return record->data != NULL;
 	return record->kind == RECORD_WATCH_ADDED;

@@ -40,20 +40,14 @@ encode_string(StringInfo out, const char *string)
 	encode_bytes(out, (Bytes){string, strlen(string)});
 }
 
-static int64
-unix_milliseconds(TimestampTz time)
-{
-	return (time + (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY) / 1000;
-}
-
 void
 encode_stat(StringInfo out, const TreeNode *node)
 {
 	enlargeStringInfo(out, 6 * sizeof(int64) + 5 * sizeof(int32));
 	pq_writeint64(out, node->created_rev);
 	pq_writeint64(out, node->modified_rev);
-	pq_writeint64(out, unix_milliseconds(node->created_at));
-	pq_writeint64(out, unix_milliseconds(node->modified_at));
+	pq_writeint64(out, clock_unix_us(node->created_at) / 1000);
+	pq_writeint64(out, clock_unix_us(node->modified_at) / 1000);
 	pq_writeint32(out, node->version);
 	pq_writeint32(out, node->children_version);
 	pq_writeint32(out, node->acl_version);

@@ -66,15 +66,9 @@ standby_exit_if_promoted(void)
 bool
 standby_attach(void)
 {
-	static Database replayed;
-
-	replayed.id = MyDatabaseId;
-	replayed.installation = store_hold_installation();
-	tallies_init(&replayed.tallies);
-	SpinLockInit(&replayed.mutex);
-	dlist_init(&replayed.in_flight);
-	my_database = &replayed;
-	return OidIsValid(replayed.installation);
+	database_join_privately();
+	my_database->installation = store_hold_installation();
+	return OidIsValid(my_database->installation);
 }
 
 void

@@ -42,6 +42,15 @@ def frozen(conn, backend_type):
         os.kill(pid, signal.SIGCONT)
 
 
+def test_a_session_counts_one_renewal_for_each_heartbeat_that_reaches_it(conn):
+    live = conn.column("SELECT coord.open_session('1h') FROM generate_series(1, 3)")
+    closed = live.pop()
+    conn.run("SELECT coord.close_session(%s)", closed)
+    before = stats(conn)["renewals"]
+    assert conn.value("SELECT coord.heartbeat_many(%s)", [closed, *live]) == [closed]
+    assert stats(conn)["renewals"] == before + 2
+
+
 def test_stats_count_what_happened(conn):
     session = conn.value("SELECT coord.open_session('1h')")
     events = Notifications(conn, session)

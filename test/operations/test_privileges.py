@@ -248,3 +248,21 @@ def test_a_transaction_that_turns_read_only_after_a_write_commits(conn):
     before = position(conn)
     conn.run("BEGIN; SELECT coord.create('/a'); SET TRANSACTION READ ONLY; COMMIT")
     assert changes(conn, before) == [("created", "/a")]
+
+
+def test_a_refused_heartbeat_renews_nothing_but_one_from_a_superuser_does(scene):
+    def time_left():
+        return scene.admin.value("SELECT coord_store.expires_in(%s)", scene.session)
+
+    def renewals():
+        return scene.admin.value("SELECT renewals FROM coord.stats")
+
+    scene.admin.run("SELECT pg_sleep(0.2)")
+    left, counted = time_left(), renewals()
+    for call in ("heartbeat(%s)", "heartbeat_many(ARRAY[%s])"):
+        with raises_sqlstate("42501"):
+            scene.stranger.run(f"SELECT coord.{call}", scene.session)
+    assert time_left() <= left
+    assert renewals() == counted
+    scene.admin.run("SELECT coord.heartbeat(%s)", scene.session)
+    assert renewals() == counted + 1
