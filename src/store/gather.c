@@ -27,12 +27,13 @@ typedef struct Gathered
 
 static Gathered		 gathered[MAX_GATHERED];
 static int			 count;
+static int			 depth;
 static MemoryContext context; /* NULL unless gathering */
 
 static void
 discard(Datum unused)
 {
-	count = 0;
+	count = depth = 0;
 	context = NULL;
 }
 
@@ -41,9 +42,12 @@ store_begin_gathering(void)
 {
 	static const XactAction gathering = {.on_abort = discard};
 
-	Assert(context == NULL);
-	xact_defer(&gathering, 0);
-	context = CurTransactionContext;
+	if (depth == 0)
+	{
+		xact_defer(&gathering, 0);
+		context = CurTransactionContext;
+	}
+	depth++;
 }
 
 static Gathered *
@@ -122,6 +126,8 @@ gather_flush(void)
 void
 store_end_gathering(void)
 {
+	if (--depth > 0)
+		return;
 	gather_flush();
 	while (count > 0)
 		ExecDropSingleTupleTableSlot(gathered[--count].slot);

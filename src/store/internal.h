@@ -51,6 +51,7 @@ extern void	  table_end(Table *table);
 
 /* row.c */
 extern Datum row_column(const Table *table, const void *row, int column, bool *isnull);
+extern void	 row_set_column(const Table *table, void *row, int column, Datum value, bool isnull);
 extern void	 row_from_slot(const Table *table, TupleTableSlot *slot, void *row);
 extern void	 row_to_slot(const Table *table, const void *row, TupleTableSlot *slot);
 
@@ -76,6 +77,8 @@ struct StoreScan
 	TupleTableSlot *update; /* NULL until store_scan_update */
 	IndexScanDesc	cursor; /* NULL until the first row */
 	ScanDirection	direction;
+	bool			keys_only;
+	Buffer			visibility; /* a page of the visibility map, or InvalidBuffer */
 	int				nequal;
 	int				nkeys;
 	ScanKeyData		keys[FLEXIBLE_ARRAY_MEMBER];

@@ -67,22 +67,24 @@ copy_varlena(Oid type, Datum value)
 }
 
 void
+row_set_column(const Table *table, void *row, int column, Datum value, bool isnull)
+{
+	Form_pg_attribute attribute = attribute_of(table, column);
+	void			 *field = (char *) row + table->layout->offsets[column];
+
+	if (attribute->attbyval)
+		store_att_byval(field, isnull ? 0 : value, attribute->attlen);
+	else
+		*(void **) field = isnull ? NULL : copy_varlena(attribute->atttypid, value);
+}
+
+void
 row_from_slot(const Table *table, TupleTableSlot *slot, void *row)
 {
 	slot_getallattrs(slot);
 	*(RowId *) row = slot->tts_tid;
 	for (int i = 0; i < table->layout->ncolumns; i++)
-	{
-		Form_pg_attribute attribute = attribute_of(table, i);
-		void			 *field = (char *) row + table->layout->offsets[i];
-		Datum			  value = slot->tts_values[i];
-
-		if (attribute->attbyval)
-			store_att_byval(field, slot->tts_isnull[i] ? 0 : value, attribute->attlen);
-		else
-			*(void **) field =
-				slot->tts_isnull[i] ? NULL : copy_varlena(attribute->atttypid, value);
-	}
+		row_set_column(table, row, i, slot->tts_values[i], slot->tts_isnull[i]);
 }
 
 /* A key's columns are never NULL, and are text unless they are passed by value. */

@@ -1,8 +1,11 @@
 /* Reading rows through an index. */
 #include "postgres.h"
 
+#include "access/relscan.h"
+#include "access/visibilitymap.h"
 #include "compat.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "store/internal.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -96,6 +99,8 @@ store_scan(const StoreTable *layout, const char *index_name, const void *example
 	scan->update = NULL;
 	scan->cursor = NULL;
 	scan->direction = ForwardScanDirection;
+	scan->keys_only = false;
+	scan->visibility = InvalidBuffer;
 	for (scan->nequal = scan->nkeys = 0; scan->nequal < nequal; scan->nequal++)
 		add_key(scan, scan->nequal, BTEqualStrategyNumber, example);
 	return scan;
@@ -126,6 +131,40 @@ store_scan_backward(StoreScan *scan)
 	scan->direction = BackwardScanDirection;
 }
 
+void
+store_scan_keys_only(StoreScan *scan)
+{
+	scan->keys_only = true;
+}
+
+/* As in an index-only scan, the table is read only where VACUUM has not vouched for the page. */
+static bool
+next_visible_entry(StoreScan *scan)
+{
+	ItemPointer id;
+
+	while ((id = index_getnext_tid(scan->cursor, scan->direction)) != NULL)
+	{
+		if (VM_ALL_VISIBLE(scan->table->heap, ItemPointerGetBlockNumber(id), &scan->visibility) ||
+			index_fetch_heap(scan->cursor, scan->slot))
+			return true;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
+}
+
+static void
+row_from_entry(const StoreScan *scan, void *row)
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool  nulls[INDEX_MAX_KEYS];
+
+	index_deform_tuple(scan->cursor->xs_itup, scan->cursor->xs_itupdesc, values, nulls);
+	for (int i = 0; i < scan->index->rd_index->indnatts; i++)
+		row_set_column(scan->table, row, scan->index->rd_index->indkey.values[i] - 1, values[i],
+					   nulls[i]);
+}
+
 static bool
 advance(StoreScan *scan)
 {
@@ -137,9 +176,11 @@ advance(StoreScan *scan)
 	{
 		scan->cursor =
 			compat_index_beginscan(scan->table->heap, scan->index, scan->snapshot, scan->nkeys);
+		scan->cursor->xs_want_itup = scan->keys_only;
 		index_rescan(scan->cursor, scan->keys, scan->nkeys, NULL, 0);
 	}
-	found = index_getnext_slot(scan->cursor, scan->direction, scan->slot);
+	found = scan->keys_only ? next_visible_entry(scan)
+							: index_getnext_slot(scan->cursor, scan->direction, scan->slot);
 	MemoryContextSwitchTo(outer);
 	return found;
 }
@@ -149,7 +190,10 @@ store_scan_next(StoreScan *scan, void *row)
 {
 	if (!advance(scan))
 		return false;
-	row_from_slot(scan->table, scan->slot, row);
+	if (scan->keys_only)
+		row_from_entry(scan, row);
+	else
+		row_from_slot(scan->table, scan->slot, row);
 	return true;
 }
 
@@ -161,6 +205,8 @@ store_scan_end(StoreScan *scan)
 		ExecDropSingleTupleTableSlot(scan->update);
 	if (scan->cursor != NULL)
 		index_endscan(scan->cursor);
+	if (BufferIsValid(scan->visibility))
+		ReleaseBuffer(scan->visibility);
 	UnregisterSnapshot(scan->snapshot);
 	index_close(scan->index, NoLock);
 	table_end(scan->table);

@@ -95,7 +95,7 @@ extern void store_delete(const StoreTable *table, const void *row);
 /*
  * Between these two, a row that is updated many times is written only twice. Reads through the
  * store see no difference. Nothing else may read the tables meanwhile, and no subtransaction that
- * began meanwhile may use the store. A rollback ends the gathering too.
+ * began meanwhile may use the store. A rollback ends the gathering too. Pairs may nest.
  */
 extern void store_begin_gathering(void);
 extern void store_end_gathering(void);
@@ -110,6 +110,9 @@ extern StoreScan *store_scan(const StoreTable *table, const char *index, const v
 /* Before the first row: bounds the next key by that of example, once or twice. */
 extern void store_scan_bound(StoreScan *scan, StrategyNumber strategy, const void *example);
 extern void store_scan_backward(StoreScan *scan);
+
+/* Before the first row: has store_scan_next fill in only the index's columns, which is faster. */
+extern void store_scan_keys_only(StoreScan *scan);
 
 extern bool store_scan_next(StoreScan *scan, void *row);
 extern void store_scan_end(StoreScan *scan);
