@@ -3,6 +3,8 @@
 #include "common/hashfn.h"
 #include "watch/index.h"
 
+#define LENGTH_CLASSES 1024
+
 typedef struct PathKey
 {
 	const char *bytes;
@@ -43,8 +45,10 @@ struct WatchIndex
 {
 	MemoryContext context;
 	paths_hash	 *paths;
-	int64		  recursive_watches;
 	WatchedPath	 *visiting; /* is not freed until the visit ends */
+
+	/* By the length of their paths, so that a deep change need not hash each of its ancestors. */
+	int32 recursive_watches[LENGTH_CLASSES];
 };
 
 WatchIndex *
@@ -78,7 +82,7 @@ watch_index_add(WatchIndex *index, WatchLink *link, const char *path, bool recur
 	link->at = entry->watched;
 	link->recursive = recursive;
 	dlist_push_tail(recursive ? &link->at->recursive : &link->at->exact, &link->node);
-	index->recursive_watches += recursive;
+	index->recursive_watches[key.length % LENGTH_CLASSES] += recursive;
 }
 
 static void
@@ -95,7 +99,7 @@ void
 watch_index_remove(WatchIndex *index, WatchLink *link)
 {
 	dlist_delete(&link->node);
-	index->recursive_watches -= link->recursive;
+	index->recursive_watches[strlen(link->at->path) % LENGTH_CLASSES] -= link->recursive;
 	free_if_unwatched(index, link->at);
 }
 
@@ -128,10 +132,11 @@ watch_index_match(WatchIndex *index, const Record *change, WatchVisitor visit, v
 	size_t length = strlen(change->text);
 
 	visit_watches(index, length, false, change, visit, argument);
-	if (change->kind == RECORD_CHILDREN || index->recursive_watches == 0)
+	if (change->kind == RECORD_CHILDREN)
 		return;
 	for (; length > 0; length = path_parent_length(change->text, length))
-		visit_watches(index, length, true, change, visit, argument);
+		if (index->recursive_watches[length % LENGTH_CLASSES] > 0)
+			visit_watches(index, length, true, change, visit, argument);
 }
 
 bool
