@@ -74,10 +74,12 @@ check_children(Caller *caller, const TreeNode *parent, const Queue *queue)
 	return search.name ? child_is_stray(parent->path, search.name, "lock") : RESULT_OK;
 }
 
+/* Without a queue, it is not worth passing the index entries that earlier turns have left. */
 static bool
 find_own(const LockRequest *request, Contender *contender)
 {
-	return contender_by_holder(request->path, request->session, request->holder, contender);
+	return queue_find(request->path, &(Queue){0}, NULL) &&
+		   contender_by_holder(request->path, request->session, request->holder, contender);
 }
 
 static Contender

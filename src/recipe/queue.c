@@ -37,9 +37,12 @@ contender_by_token(const char *path, int64 token, Contender *contender, Snapshot
 bool
 contender_by_holder(const char *path, int64 session, const char *holder, Contender *contender)
 {
-	Contender key = {.session = session, .path = path, .holder = holder};
+	Contender  key = {.session = session, .path = path, .holder = holder};
+	StoreScan *scan = store_scan(&contender_table, BY_SESSION, &key, 3, NULL);
 
-	return store_scan_first(store_scan(&contender_table, BY_SESSION, &key, 3, NULL), contender);
+	/* The entries of its earlier turns, which an open transaction keeps, tend to come first. */
+	store_scan_backward(scan);
+	return store_scan_first(scan, contender);
 }
 
 bool

@@ -146,7 +146,9 @@ tree_apply(Caller *caller, List *wanted, bool prune, int64 *touched)
 
 	*touched = 0;
 	scratch = scratch_begin();
+	store_begin_gathering();
 	result = apply_all(caller, wanted, existing, touched);
+	store_end_gathering();
 	scratch_end(scratch);
 	return result;
 }

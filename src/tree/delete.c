@@ -23,7 +23,10 @@ delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion del
 
 	store_delete(&node_table, node);
 	node_log_change(RECORD_DELETED, node, revision);
-	node_count_child(parent, -1, revision);
+	if (deletion == DELETED_WITH_PARENT)
+		node_count_child_unwritten(parent, -1, revision);
+	else
+		node_count_child(parent, -1, revision);
 
 	if (node->session != 0)
 		foreach (cell, tree_observers)
@@ -38,6 +41,24 @@ prepare_in_subtree(Caller *caller, const TreeNode *node)
 	return delete_prepare(caller, node);
 }
 
+/* Deletes the last of the first "count" paths and its siblings, and returns how many are left. */
+static int
+delete_last_family(Caller *caller, List *paths, int count)
+{
+	TreeNode	  parent = node_held(node_parent_path(list_nth(paths, count - 1)));
+	MemoryContext scratch = scratch_begin();
+
+	do
+	{
+		TreeNode node = node_held(list_nth(paths, --count));
+
+		delete_leaf(caller, &parent, &node, count > 0 ? DELETED_WITH_PARENT : DELETED_ALONE);
+		MemoryContextReset(scratch);
+	} while (count > 0 && strcmp(node_parent_path(list_nth(paths, count - 1)), parent.path) == 0);
+	scratch_end(scratch);
+	return count;
+}
+
 static CoordResult
 delete_subtree(Caller *caller, const char *path, int64 *removed)
 {
@@ -48,14 +69,8 @@ delete_subtree(Caller *caller, const char *path, int64 *removed)
 	scratch = scratch_begin();
 
 	/* Deepest first, so that watchers see what deleting by hand would show them. */
-	for (int i = list_length(paths) - 1; i >= 0; i--)
-	{
-		TreeNode node = node_held(list_nth(paths, i));
-		TreeNode parent = node_held(node_parent_path(node.path));
-
-		delete_leaf(caller, &parent, &node, i > 0 ? DELETED_WITH_PARENT : DELETED_ALONE);
-		MemoryContextReset(scratch);
-	}
+	for (int left = list_length(paths); left > 0; MemoryContextReset(scratch))
+		left = delete_last_family(caller, paths, left);
 	scratch_end(scratch);
 	*removed = list_length(paths);
 	return RESULT_OK;

@@ -71,7 +71,9 @@ tree_release_session(Caller *caller, int64 session)
 	if (caller->patience_ms == PATIENCE_UNBOUNDED)
 		RETURN_UNLESS_OK(lock_with_parents(caller, tree_ephemerals(&latest, session)));
 
+	store_begin_gathering();
 	node_visit_scan(node_scan_session(session, NULL), release_next, &release);
+	store_end_gathering();
 	return release.outcome;
 }
 

@@ -26,6 +26,9 @@ extern TreeNode node_held(const char *path);
 /* Counts a child in (+1) or out (-1) of a locked parent, and logs that. */
 extern void node_count_child(TreeNode *parent, int change, int64 revision);
 
+/* The same in memory and in the log only, for a parent whose row is about to be deleted. */
+extern void node_count_child_unwritten(TreeNode *parent, int change, int64 revision);
+
 /*
  * Locks a node and all below it, and gives their paths in key order. "check" sees each node once it
  * is locked.

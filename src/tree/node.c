@@ -236,13 +236,19 @@ node_next_version(int32 version)
 }
 
 void
-node_count_child(TreeNode *parent, int change, int64 revision)
+node_count_child_unwritten(TreeNode *parent, int change, int64 revision)
 {
 	parent->num_children += change;
 	parent->children_created += change > 0;
 	parent->children_version = node_next_version(parent->children_version);
 	parent->children_rev = revision;
+	node_log_change(RECORD_CHILDREN, parent, revision);
+}
+
+void
+node_count_child(TreeNode *parent, int change, int64 revision)
+{
+	node_count_child_unwritten(parent, change, revision);
 	sweep_schedule(parent);
 	store_update(&node_table, parent);
-	node_log_change(RECORD_CHILDREN, parent, revision);
 }

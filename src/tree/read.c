@@ -81,6 +81,35 @@ tree_children(const Caller *caller, const char *path, const char *after, TreeNod
 }
 
 void
+tree_child_paths(const Caller *caller, const char *path, NodeVisitor visit, void *argument)
+{
+	StoreScan *scan = scan_level(path, path_depth(path) + 1, "", caller->snapshot);
+
+	store_scan_keys_only(scan);
+	node_visit_scan(scan, visit, argument);
+}
+
+static bool
+count_children(const TreeNode *node, void *count)
+{
+	*(int64 *) count += node->num_children;
+	return true;
+}
+
+/* Each level is counted from the one above, so the deepest, usually the widest, is never read. */
+int64
+tree_count_below(const Caller *caller, const char *path)
+{
+	TreeNode node;
+	int64	 count = tree_find(caller, path, &node) ? node.num_children : 0;
+
+	for (int depth = path_depth(path) + 1;
+		 store_scan_first(scan_level(path, depth + 1, "", caller->snapshot), &node); depth++)
+		node_visit_scan(scan_level(path, depth, "", caller->snapshot), count_children, &count);
+	return count;
+}
+
+void
 tree_subtree(const Caller *caller, const char *path, NodeVisitor visit, void *argument)
 {
 	TreeNode top;

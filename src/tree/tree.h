@@ -112,6 +112,13 @@ extern CoordResult tree_permit(const Caller *caller, const TreeNode *node, int p
 extern CoordResult tree_children(const Caller *caller, const char *path, const char *after,
 								 TreeNode *parent, NodeVisitor visit, void *argument);
 
+/* Checks no permission. Visits all children in byte order, with only their paths and depths set. */
+extern void tree_child_paths(const Caller *caller, const char *path, NodeVisitor visit,
+							 void *argument);
+
+/* Checks no permission. */
+extern int64 tree_count_below(const Caller *caller, const char *path);
+
 /* Checks no permission. Visits a node and all below it, in key order. */
 extern void tree_subtree(const Caller *caller, const char *path, NodeVisitor visit, void *argument);
 

@@ -45,7 +45,6 @@ static void
 encode_children(const Caller *caller, const TreeNode *node, StringInfo out)
 {
 	Listing	  listing = {out};
-	TreeNode  parent;
 	ListCell *path;
 
 	if (node->num_children > 0 && memo_recall(node, MEMO_CHILDREN, out))
@@ -54,8 +53,7 @@ encode_children(const Caller *caller, const TreeNode *node, StringInfo out)
 	if (node->num_children == 0)
 		return;
 
-	/* The permission is checked, so this fails only for a reserved node, which has no row. */
-	(void) tree_children(caller, node->path, NULL, &parent, list_child, &listing);
+	tree_child_paths(caller, node->path, list_child, &listing);
 	foreach (path, reserved_below(caller, node->path, false))
 		list_string(&listing, path_name(lfirst(path)));
 	if (!reserved_is(node->path))
@@ -77,19 +75,11 @@ encode_data(const TreeNode *node, StringInfo out)
 		memo_keep(node, MEMO_DATA, out, start);
 }
 
-static bool
-count_children(const TreeNode *node, void *count)
-{
-	*(int64 *) count += node->num_children;
-	return true;
-}
-
 static int32
 count_descendants(const Caller *caller, const char *path)
 {
-	int64 count = list_length(reserved_below(caller, path, true));
+	int64 count = list_length(reserved_below(caller, path, true)) + tree_count_below(caller, path);
 
-	tree_subtree(caller, path, count_children, &count);
 	return (int32) Min(count, PG_INT32_MAX);
 }
 

@@ -226,3 +226,15 @@ def test_more_large_values_than_the_listener_keeps(zk, sql, home):
             "FROM generate_series(1, 40) n", f"{home}/")
     for number in [*range(1, 41)] * 2:
         assert zk.ok("get", f"{home}/{number}", False) == bytes([64 + number]) * 1000000
+
+
+def test_listing_and_counting_see_only_committed_nodes_after_a_vacuum(door, zk):
+    with door.db.connect() as conn, door.db.connect() as other:
+        conn.run("SELECT coord.put('/wide/' || i, '') FROM generate_series(1000, 1499) i")
+        conn.run("SELECT coord.put('/wide/1000/a/b/c', ''), coord.put('/wide-too/a/b/c/d/e', '')")
+        conn.run("VACUUM")
+        conn.run("SELECT coord.delete('/wide/1499')")
+        with other.transaction(force_rollback=True):
+            other.run("SELECT coord.delete('/wide/1250'), coord.create('/wide/new')")
+            assert zk.ok("children", "/wide", False) == [str(i) for i in range(1000, 1499)]
+            assert zk.ok("descendants", "/wide") == 499 + 3
