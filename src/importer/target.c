@@ -70,7 +70,9 @@ warn_of_surprises(void)
 		"SELECT format('the ZooKeeper port serves database \"%s\", not \"%s\"',"
 		"              setting, current_database()) "
 		"FROM pg_settings WHERE name = 'coord.zookeeper_database'"
-		"  AND setting <> current_database() AND current_setting('coord.zookeeper_port', true) <> '0'",
+		"  AND setting <> current_database()"
+		"  AND (current_setting('coord.zookeeper_port', true) <> '0'"
+		"       OR current_setting('coord.zookeeper_secure_port', true) <> '0')",
 		"ZooKeeper clients will not see the copy until coord.zookeeper_database names this one.");
 	if (options.acls && strcmp(options.into, "/") == 0)
 		warn_of("SELECT 'the ACL that node \"/\" has been given is replaced by that of the source' "

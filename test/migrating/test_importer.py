@@ -376,9 +376,10 @@ def test_nothing_arrives_where_clients_cannot_see_it(zk, top, run, conn):
     assert conn.value("SELECT coord.exists('/zookeepers/zookeeper')")
 
 
+@pytest.mark.parametrize("port", ["coord.zookeeper_port", "coord.zookeeper_secure_port"])
 def test_a_rehearsal_warns_of_a_database_not_served_and_of_a_root_opened(
-        new_cluster, zookeeper, top):
-    cluster = new_cluster({"coord.zookeeper_port": free_port(), "coord.zookeeper_database": "zk"})
+        new_cluster, zookeeper, top, port):
+    cluster = new_cluster({port: free_port(), "coord.zookeeper_database": "zk"})
     served, other = cluster.create_database("zk"), cluster.create_database("other")
     arguments = (zookeeper.address + top, "--dry-run", "--into=/")
 
