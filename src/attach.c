@@ -9,7 +9,6 @@
 #include "base/settings.h"
 #include "base/shared.h"
 #include "base/xact.h"
-#include "miscadmin.h"
 #include "session/deadline.h"
 #include "session/expiry.h"
 #include "store/keylock.h"

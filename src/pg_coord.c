@@ -11,6 +11,7 @@
 #include "ddl.h"
 #include "fmgr.h"
 #include "group/member.h"
+#include "log/changelog.h"
 #include "miscadmin.h"
 #include "recipe/recipe.h"
 #include "recipe/waiter.h"

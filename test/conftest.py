@@ -58,6 +58,14 @@ def conn(db):
 
 
 @pytest.fixture
+def app(db):
+    """The name of an ordinary role that has the one grant."""
+    name = f"app_{db.name}"
+    db.connect().run(f"CREATE ROLE {name} LOGIN; GRANT USAGE ON SCHEMA coord TO {name}")
+    return name
+
+
+@pytest.fixture
 def new_cluster():
     """new_cluster(settings, standby_of=None) starts a server that only this test uses."""
     with ExitStack() as stack:
@@ -72,6 +80,12 @@ def new_cluster():
 def private_db(new_cluster):
     """A database with the extension, on a server that the test may crash: private_db.cluster."""
     return new_cluster().create_database("test")
+
+
+@pytest.fixture
+def replica(private_db, new_cluster):
+    """private_db, as an asynchronous standby has it."""
+    return new_cluster(standby_of=private_db.cluster).database(private_db.name)
 
 
 @pytest.fixture(scope="session")

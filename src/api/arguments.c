@@ -6,12 +6,10 @@
 #include "access/xact.h"
 #include "api/door.h"
 #include "catalog/pg_type.h"
-#include "compat.h"
 #include "mb/pg_wchar.h"
 #include "tree/tree.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 

@@ -3,7 +3,6 @@
 
 #include "api/door.h"
 #include "api/json_file.h"
-#include "compat.h"
 #include "miscadmin.h"
 #include "tree/copy.h"
 #include "utils/builtins.h"

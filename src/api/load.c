@@ -3,7 +3,6 @@
 
 #include "access/htup_details.h"
 #include "api/door.h"
-#include "compat.h"
 #include "miscadmin.h"
 #include "tree/copy.h"
 #include "utils/builtins.h"

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "api/door.h"
+#include "log/changelog.h"
 #include "session/session.h"
 #include "utils/builtins.h"
 #include "watch/follow.h"

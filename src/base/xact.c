@@ -5,7 +5,6 @@
 #include "base/blocker.h"
 #include "base/replication.h"
 #include "base/xact.h"
-#include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"

@@ -19,7 +19,6 @@
 #ifndef COORD_SESSION_H
 #define COORD_SESSION_H
 
-#include "base/clock.h"
 #include "base/sleeper.h"
 #include "store/store.h"
 

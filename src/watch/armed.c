@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "log/changelog.h"
 #include "session/deadline.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <time.h>
+
 #include "base/xact.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"

@@ -2,8 +2,9 @@
 #ifndef COORD_CONDITION_H
 #define COORD_CONDITION_H
 
+#include "base/result.h"
+#include "log/record.h"
 #include "utils/jsonpath.h"
-#include "log/changelog.h"
 
 typedef struct Condition
 {

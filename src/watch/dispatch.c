@@ -4,6 +4,7 @@
 #include "base/replication.h"
 #include "base/settings.h"
 #include "base/xact.h"
+#include "log/changelog.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 #include "watch/deliver.h"

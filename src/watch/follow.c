@@ -2,6 +2,8 @@
 #include "postgres.h"
 
 #include "base/sleeper.h"
+#include "log/changelog.h"
+#include "tree/tree.h"
 #include "utils/snapmgr.h"
 #include "watch/follow.h"
 #include "log/history.h"

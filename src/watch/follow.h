@@ -2,8 +2,9 @@
 #ifndef COORD_FOLLOW_H
 #define COORD_FOLLOW_H
 
-#include "log/changelog.h"
-#include "tree/tree.h"
+#include "base/caller.h"
+#include "base/result.h"
+#include "log/record.h"
 
 typedef struct Follower
 {

@@ -7,6 +7,7 @@
 #include "base/database.h"
 #include "common/hashfn.h"
 #include "session/deadline.h"
+#include "tree/path.h"
 #include "watch/follow.h"
 #include "watch/interest.h"
 

@@ -7,7 +7,7 @@
 #ifndef COORD_INTEREST_H
 #define COORD_INTEREST_H
 
-#include "log/changelog.h"
+#include "log/record.h"
 
 /* For the worker, as it arms (+1) and disarms (-1) watches. */
 extern void interest_count_watch(const char *path, bool recursive, int change);

@@ -11,7 +11,9 @@
 
 #include "base/sleeper.h"
 #include "common/hashfn.h"
+#include "log/changelog.h"
 #include "miscadmin.h"
+#include "tree/tree.h"
 #include "utils/snapmgr.h"
 #include "watch/follow.h"
 #include "watch/index.h"

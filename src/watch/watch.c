@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "base/xact.h"
 #include "common/hashfn.h"
+#include "log/changelog.h"
 #include "session/session.h"
 #include "utils/datum.h"
 #include "watch/condition.h"

@@ -8,8 +8,9 @@
 #ifndef COORD_WATCH_H
 #define COORD_WATCH_H
 
+#include "log/record.h"
+#include "store/store.h"
 #include "utils/jsonpath.h"
-#include "log/changelog.h"
 
 #define WATCH_CONDITION_MAX_BYTES 16384
 

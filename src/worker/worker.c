@@ -11,13 +11,10 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "base/wait.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "storage/ipc.h"
 #include "store/store.h"
-#include "utils/memutils.h"
 #include "worker/process.h"
 #include "worker/worker.h"
 #include "worker/yield.h"

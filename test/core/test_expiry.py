@@ -1,14 +1,12 @@
 """A session that heartbeats lives; one that does not goes for good, with what it owns."""
 
-import os
-import signal
 import time
 
 import pytest
 
 from core.support import (assert_tree_is_sound, ephemeral, exists, open_session, repeating,
                           wait_until_gone, worker_pids)
-from harness import in_background, raises_sqlstate, stays_true, wait_until
+from harness import in_background, raises_sqlstate, stays_true, stopped, wait_until
 
 
 def wait_until_expired(conn, session):
@@ -160,9 +158,8 @@ def test_a_stalled_worker_expires_nobody_who_heartbeats(db, conn):
     [worker] = wait_until(lambda: worker_pids(conn, db))
     beater = db.connect()
     with repeating(lambda: beater.run("SELECT coord.heartbeat(%s)", session), pause=0.1):
-        os.kill(worker, signal.SIGSTOP)
-        time.sleep(1.3)
-        os.kill(worker, signal.SIGCONT)
+        with stopped(worker):
+            time.sleep(1.3)
         assert stays_true(lambda: exists(conn, "/alive"), 0.3)
 
 

@@ -2,16 +2,8 @@
 
 import time
 
-import pytest
-
 from core.support import changes, ephemeral, exists, open_session, position, wait_until_gone
 from harness import Notifications, raises_sqlstate
-
-
-@pytest.fixture
-def replica(private_db, new_cluster):
-    """private_db, as a standby has it."""
-    return new_cluster(standby_of=private_db.cluster).database(private_db.name)
 
 
 def test_a_standby_serves_reads_and_refuses_the_rest(private_db, replica):

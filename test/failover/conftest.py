@@ -2,12 +2,6 @@ import pytest
 
 
 @pytest.fixture
-def replica(private_db, new_cluster):
-    """private_db, as an asynchronous standby has it."""
-    return new_cluster(standby_of=private_db.cluster).database(private_db.name)
-
-
-@pytest.fixture
 def synchronous_replica(private_db, replica):
     """The same, but commits wait for it and failover is declared lossless."""
     for server in (replica.cluster, private_db.cluster):

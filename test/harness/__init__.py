@@ -8,12 +8,12 @@ from .client import Client
 from .cluster import Cluster
 from .database import Connection, Database, Notifications, raises_sqlstate
 from .installation import BUILD, ROOT, pg_config, program
-from .process import Process, free_port
+from .process import Process, free_port, stopped
 from .waiting import in_background, in_parallel, stays_true, wait_until
 from .zookeeper import ZooKeeper
 
 __all__ = [
     "BUILD", "ROOT", "Client", "Cluster", "Connection", "Database", "Notifications", "Process",
     "ZooKeeper", "free_port", "in_background", "in_parallel", "pg_config", "program",
-    "raises_sqlstate", "stays_true", "wait_until",
+    "raises_sqlstate", "stays_true", "stopped", "wait_until",
 ]

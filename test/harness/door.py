@@ -1,14 +1,12 @@
 """A server's ZooKeeper port."""
 
-import os
-import signal
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, ContextManager, Iterator
 
 from .client import Client
 from .cluster import Cluster
-from .process import free_port
+from .process import free_port, stopped
 from .waiting import wait_until
 from .wire import Wire, ask, handshake, mode_at
 
@@ -80,15 +78,9 @@ class Door:
             query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_coord ' || %s"
             return int(wait_until(lambda: connection.column(query, process))[0])
 
-    @contextmanager
-    def frozen(self, process: str) -> Iterator[None]:
+    def frozen(self, process: str) -> ContextManager[None]:
         """Stops the listener or the writer during the block."""
-        pid = self.pid(process)
-        os.kill(pid, signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            os.kill(pid, signal.SIGCONT)
+        return stopped(self.pid(process))
 
     def private_megabytes(self) -> float:
         """The memory that the listener and the writer share with no other process."""

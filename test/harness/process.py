@@ -12,8 +12,9 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Optional, Sequence
+from typing import Any, Iterator, Optional, Sequence
 
 from .installation import BUILD
 from .waiting import PATIENCE
@@ -69,6 +70,16 @@ def server_folder(parent: Optional[Path] = None) -> Path:
     if SERVER_USER:
         os.chown(folder, SERVER_USER.pw_uid, SERVER_USER.pw_gid)
     return folder
+
+
+@contextmanager
+def stopped(pid: int) -> Iterator[None]:
+    """Keeps a process from running during the block."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 class Process:

@@ -2,15 +2,13 @@
 
 import os
 import re
-import signal
-from contextlib import contextmanager
 from datetime import timedelta
 from urllib.request import urlopen
 
 from psycopg.rows import dict_row
 
 from harness import (ROOT, Notifications, Process, free_port, in_background, program,
-                     raises_sqlstate, wait_until)
+                     raises_sqlstate, stopped, wait_until)
 
 
 def stats(conn):
@@ -29,17 +27,12 @@ def await_health(conn):
     wait_until(lambda: not problems(conn), "coord.health to be empty")
 
 
-@contextmanager
 def frozen(conn, backend_type):
     pid = wait_until(lambda: conn.column(
         """SELECT pid FROM pg_stat_activity
            WHERE backend_type = %s AND state = 'idle' AND wait_event_type = 'Extension'
              AND (datname IS NULL OR datname = current_database())""", backend_type))[0]
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
+    return stopped(pid)
 
 
 def test_a_session_counts_one_renewal_for_each_heartbeat_that_reaches_it(conn):

@@ -1,12 +1,9 @@
 """What the tests of locks have in common."""
 
+from core.support import open_session
 from harness import in_background, wait_until
 
 PATH = "/locks/job"
-
-
-def open_session(conn, timeout="1h"):
-    return conn.value("SELECT coord.open_session(%s)", timeout)
 
 
 def hold(conn, path=PATH):

@@ -1,1 +1,0 @@
-from core.conftest import app  # noqa: F401
