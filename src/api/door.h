@@ -68,7 +68,7 @@ extern bytea *text_as_data(const char *value);
 
 /* From texts such as role:app:cdrwa. Raises what coord.set_acl does. */
 extern struct varlena *acl_of_texts(const Datum *texts, int count);
-extern struct varlena *acl_of_array(Datum texts);
+extern struct varlena *acl_of_array(Datum array);
 
 /* Between these two, an error names the node that was being read. */
 extern void node_context_begin(ErrorContextCallback *context, const char *path);
