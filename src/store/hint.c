@@ -57,6 +57,7 @@ store_init(void)
 	static const SharedArea area = {"pg_coord row hints", hints_size, hints_attach};
 
 	shared_register(&area);
+	estimate_init();
 }
 
 static uint16

@@ -45,6 +45,9 @@ typedef struct Table
 extern Oid		catalog_relation(const char *name);
 extern Relation catalog_open_table(const char *name, LOCKMODE mode);
 
+/* estimate.c */
+extern void estimate_init(void);
+
 /* table.c. Locks last until the transaction ends. */
 extern Table *table_begin(const StoreTable *layout, LOCKMODE mode);
 extern void	  table_end(Table *table);
