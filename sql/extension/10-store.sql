@@ -104,6 +104,7 @@ CREATE TABLE coord_store.watch (
     condition  jsonpath
 ) USING heap;
 CREATE INDEX watch_by_session ON coord_store.watch (session, terms_hash);
+CREATE INDEX watch_by_path ON coord_store.watch (path);
 
 CREATE TABLE coord_store.log (
     position     bigint      PRIMARY KEY,

@@ -23,6 +23,7 @@ CREATE FUNCTION coord.changes(path text, after bigint, recursive boolean DEFAULT
     AS 'MODULE_PATHNAME', 'coord_changes' LANGUAGE c ROWS 100;
 COMMENT ON FUNCTION coord.changes IS 'the changes of a path after a position, or with NULL what exists now';
 
+-- OFFSET 0 has each watch look its session up, where a join would read all sessions.
 CREATE VIEW coord.watches WITH (security_barrier) AS
 SELECT w.id AS watch, w.session, s.name AS session_name, w.path, w.recursive,
        ARRAY(SELECT event
@@ -32,6 +33,6 @@ SELECT w.id AS watch, w.session, s.name AS session_name, w.path, w.recursive,
 FROM (SELECT id, session, path, recursive, events, condition, once FROM coord_store.watch
       UNION ALL
       SELECT NULL, session, path, recursive, events, NULL, once FROM coord_store.zookeeper_watches()) w
-JOIN coord.sessions s ON s.session = w.session;
+CROSS JOIN LATERAL (SELECT name FROM coord.sessions WHERE session = w.session OFFSET 0) s;
 COMMENT ON VIEW coord.watches IS 'the watches of the sessions that the current role may use';
 

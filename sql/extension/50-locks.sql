@@ -81,12 +81,16 @@ CREATE FUNCTION coord.arrive(path text, session bigint, parties bigint)
     RETURNS boolean AS 'MODULE_PATHNAME', 'coord_arrive' LANGUAGE c;
 COMMENT ON FUNCTION coord.arrive IS 'arrives at a barrier; true once that many live sessions have';
 
--- Places are counted before rows are hidden, and by path, so that a condition on it narrows the scan.
+CREATE FUNCTION coord_store.place(path text, token bigint, name text)
+    RETURNS bigint AS 'MODULE_PATHNAME', 'coord_place' LANGUAGE c STABLE STRICT;
+COMMENT ON FUNCTION coord_store.place IS 'a waiter''s place in its queue, counting those that the role cannot see';
+
+-- A window function for the places would keep a condition on the session from narrowing the scan.
 -- OFFSET 0 keeps the node an index lookup when the statistics date from a time without locks.
 CREATE VIEW coord.locks WITH (security_barrier) AS
 SELECT c.path,
        CASE WHEN c.granted_at IS NULL THEN 'waiting' ELSE 'held' END AS state,
-       CASE WHEN c.granted_at IS NULL THEN c.place END AS place,
+       CASE WHEN c.granted_at IS NULL THEN coord_store.place(c.path, c.token, c.name) END AS place,
        CASE c.mode WHEN 'x' THEN 'exclusive' WHEN 's' THEN 'shared'
                    WHEN 'p' THEN 'semaphore' WHEN 'c' THEN 'election' END AS mode,
        c.permits, c.session,
@@ -96,9 +100,7 @@ SELECT c.path,
        CASE WHEN c.granted_at IS NOT NULL THEN c.token END AS token,
        coalesce(c.granted_at, n.created_at) AS since,
        n.path AS node
-FROM (SELECT *, count(*) FILTER (WHERE granted_at IS NULL)
-                    OVER (PARTITION BY path ORDER BY token, name) AS place
-      FROM coord_store.contender) c
+FROM coord_store.contender c
 CROSS JOIN LATERAL (SELECT rtrim(c.path, '/') || '/' || c.name) AS child (path)
 CROSS JOIN LATERAL (SELECT path, created_at, acl FROM coord_store.node
                     WHERE depth = cardinality(string_to_array(child.path, '/')) - 1

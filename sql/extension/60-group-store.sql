@@ -53,6 +53,7 @@ CREATE TABLE coord_store.subscription (
     pattern  text,
     PRIMARY KEY (group_id, id)
 ) USING heap;
+CREATE UNIQUE INDEX subscription_by_id ON coord_store.subscription (id);
 
 CREATE TABLE coord_store.stem (
     group_id     bigint  NOT NULL,

@@ -50,19 +50,16 @@ SELECT g.name AS group_name, t.name AS topic, p.number AS partition,
        coalesce(o.next_offset, 0) AS next_offset, o.metadata, o.committed_at, p.end_offset,
        greatest(p.end_offset - coalesce(o.next_offset, 0), 0) AS lag
 FROM coord_store.consumer_group g
-CROSS JOIN LATERAL (
-    SELECT first.topic AS id, (SELECT name FROM coord_store.topic WHERE id = first.topic)
-    FROM coord_store.group_offset first
-    WHERE first.group_id = g.id AND first.partition = 0
-      AND (EXISTS (SELECT FROM coord_store.claim
-                   WHERE (group_id, topic, partition) = (g.id, first.topic, 0) OFFSET 0)
-           OR EXISTS (SELECT FROM coord_store.group_offset
-                      WHERE (group_id, topic) = (g.id, first.topic) AND committed_at IS NOT NULL
-                      OFFSET 0))
-    OFFSET 0) t
+JOIN coord_store.group_offset first ON first.group_id = g.id AND first.partition = 0
+JOIN coord_store.topic t ON t.id = first.topic
 JOIN coord_store.partition p ON p.topic = t.id
 LEFT JOIN LATERAL (SELECT * FROM coord_store.group_offset
                    WHERE (group_id, topic, partition) = (g.id, t.id, p.number) OFFSET 0) o ON true
-WHERE coord_store.may_read(g.owner);
+WHERE coord_store.may_read(g.owner)
+  AND (EXISTS (SELECT FROM coord_store.claim
+               WHERE (group_id, topic, partition) = (first.group_id, first.topic, 0) OFFSET 0)
+       OR EXISTS (SELECT FROM coord_store.group_offset
+                  WHERE (group_id, topic) = (first.group_id, first.topic)
+                    AND committed_at IS NOT NULL OFFSET 0));
 COMMENT ON VIEW coord.offsets IS 'each group''s place and lag in every partition of the topics that it reads or has committed in';
 

@@ -54,16 +54,15 @@ LATERAL (SELECT count(*) - count(revoke_by) AS owned, count(revoke_by) AS revoki
 WHERE coord_store.may_read(g.owner);
 COMMENT ON VIEW coord.members IS 'each member with how many partitions it owns, must release and waits for; one without a session waits for a successor';
 
--- Subqueries stay index lookups when the statistics are out of date, as joins do not.
 CREATE VIEW coord.assignments WITH (security_barrier) AS
-SELECT g.name AS group_name, (SELECT name FROM coord_store.topic WHERE id = c.topic) AS topic,
-       c.partition, owner.session, owner.instance,
+SELECT g.name AS group_name, t.name AS topic, c.partition, owner.session, owner.instance,
        CASE WHEN c.revoke_by IS NULL THEN 'owned' ELSE 'revoking' END AS state, c.epoch,
        (SELECT session FROM coord_store.member WHERE id = nullif(c.target, c.owner)) AS next_session,
        c.revoke_by
 FROM coord_store.consumer_group g
 JOIN coord_store.claim c ON c.group_id = g.id
-CROSS JOIN LATERAL (SELECT session, instance FROM coord_store.member WHERE id = c.owner OFFSET 0) owner
+JOIN coord_store.topic t ON t.id = c.topic
+JOIN coord_store.member owner ON owner.id = c.owner
 WHERE coord_store.may_read(g.owner);
 COMMENT ON VIEW coord.assignments IS 'who has each partition of each group, and who gets it next if that is decided';
 

@@ -5,6 +5,8 @@
 #include "api/lock_arguments.h"
 #include "recipe/barrier.h"
 #include "recipe/fence.h"
+#include "recipe/place.h"
+#include "utils/snapmgr.h"
 
 PG_FUNCTION_INFO_V1(coord_try_lock);
 PG_FUNCTION_INFO_V1(coord_request_lock);
@@ -14,6 +16,7 @@ PG_FUNCTION_INFO_V1(coord_campaign);
 PG_FUNCTION_INFO_V1(coord_leader);
 PG_FUNCTION_INFO_V1(coord_resign);
 PG_FUNCTION_INFO_V1(coord_arrive);
+PG_FUNCTION_INFO_V1(coord_place);
 
 #define MAX_PERMITS 1000000
 
@@ -173,4 +176,17 @@ coord_arrive(PG_FUNCTION_ARGS)
 	raise_unless_ok(barrier_arrive(caller, path, session, parties, &open));
 	sql_leave_session(caller, session);
 	PG_RETURN_BOOL(open);
+}
+
+/* coord_store.place(path, token, name), for the view coord.locks. */
+Datum
+coord_place(PG_FUNCTION_ARGS)
+{
+	Contender waiter = {.path = text_argument(fcinfo, 0),
+						.token = PG_GETARG_INT64(1),
+						.name = text_argument(fcinfo, 2)};
+
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = places_create(fcinfo->flinfo->fn_mcxt);
+	PG_RETURN_INT64(places_find(fcinfo->flinfo->fn_extra, &waiter, GetActiveSnapshot()));
 }

@@ -53,3 +53,37 @@ def test_a_new_topic_reads_only_the_subscriptions_that_may_want_it(conn):
                 FROM generate_series(1, 200) i""")
     assert rows_read(conn, "SELECT coord.create_topic('team99-a', 1)") < 20
     assert conn.column("SELECT group_name FROM coord.groups WHERE partitions = 2") == ["g99"]
+
+
+def make_many_groups(conn):
+    conn.run("""SELECT coord.create_topic('t' || i, 1),
+                       coord.join_group('g' || i, s, ARRAY['t' || i]),
+                       coord.watch('/w' || i, s), coord.request_lock('/l' || i / 2, s)
+                FROM (SELECT i, coord.open_session('1h') AS s
+                      FROM generate_series(1, 1500) i) sessions""")
+
+
+def test_a_lookup_in_a_view_reads_only_its_own_rows(conn):
+    make_many_groups(conn)
+    conn.run("VACUUM ANALYZE")
+    session = conn.value("SELECT session FROM coord.members WHERE group_name = 'g7'")
+    lookups = {f"session = {session}": "sessions watches locks members assignments",
+               "group_name = 'g7'": "groups members assignments offsets",
+               "topic = 't7'": "topics partitions offsets", "path = '/w7'": "watches",
+               "path = '/l3'": "locks nodes", "starts_with(path, '/l3/')": "nodes"}
+    for condition, views in lookups.items():
+        for view in views.split():
+            query = f"SELECT v FROM coord.{view} v WHERE {condition}"
+            assert conn.rows(query) and rows_read(conn, query) < 50, query
+
+
+def test_views_stay_linear_when_statistics_say_that_tables_are_empty(conn):
+    create_topic(conn, 1)
+    Member(conn).leave()
+    conn.run("SELECT coord.drop_group('g'), coord.drop_topic('t')")
+    conn.run("ANALYZE")
+    with conn.transaction():
+        make_many_groups(conn)
+        for view in ("partitions", "offsets", "members", "assignments", "groups"):
+            plan = "\n".join(conn.column(f"EXPLAIN (ANALYZE) SELECT v FROM coord.{view} v"))
+            assert "Rows Removed by Join Filter" not in plan, plan
