@@ -13,7 +13,7 @@
 #define HANDSHAKES_US_PER_ROUND 5000
 
 /* OpenSSL does not tell what it holds. A handshake's message may claim a buffer of 128 kB. */
-#define STATE_BYTES (24 * 1024)
+#define STATE_BYTES (32 * 1024)
 #define HANDSHAKE_BYTES (208 * 1024)
 
 /* From libpq/libpq.h, which would need Kerberos's headers too. */
