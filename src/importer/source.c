@@ -118,6 +118,9 @@ source_require(int result, const char *path)
 						  options.credentials);
 	else if (result == ZNOAUTH)
 		pg_log_error_hint("Use --credentials, with a user who may read it or with the super user.");
+	else if (result == ZSESSIONCLOSEDREQUIRESASLAUTH)
+		pg_log_error_hint(
+			"This program cannot use SASL. Read from a server that requires no login.");
 	else if (result == ZCONNECTIONLOSS || result == ZOPERATIONTIMEOUT || result == ZSESSIONEXPIRED)
 		pg_log_error_hint("Nothing was imported. Try again once ZooKeeper is serving.");
 	exit(EXIT_FAILURE);

@@ -82,7 +82,7 @@ def test_the_c_client_logs_in_with_a_digest(door, tmp_path):
                     tmp_path / "credentials", door.address])
 
     assert "nodes: " in count("super:test")
-    with pytest.raises(RuntimeError, match="could not read"):
+    with pytest.raises(RuntimeError, match="cannot use SASL"):
         count("super:wrong")
 
 
