@@ -14,6 +14,9 @@
 /* Beside so large a transaction, waking the worker is cheap. */
 #define MAX_BYTES_EXAMINED 32768
 
+/* Only so many bytes of each ancestor are hashed, or a deep path would take quadratic time. */
+#define ANCESTOR_TAIL 64
+
 typedef enum Filter
 {
 	FILTER_NODE,
@@ -30,8 +33,11 @@ static int32 watches_of_bit[INTEREST_BYTES * BITS_PER_BYTE];
 static uint32
 bit_of(Filter filter, const char *path, size_t length)
 {
-	return filter * BITS_PER_FILTER +
-		   hash_bytes((const unsigned char *) path, (int) length) % BITS_PER_FILTER;
+	size_t skipped =
+		filter == FILTER_SUBTREE && length > ANCESTOR_TAIL ? length - ANCESTOR_TAIL : 0;
+	uint32 hash = hash_bytes((const unsigned char *) path + skipped, (int) (length - skipped));
+
+	return filter * BITS_PER_FILTER + (hash + skipped) % BITS_PER_FILTER;
 }
 
 static void
