@@ -101,8 +101,10 @@ extern void plan_one_topic(Rebalance *rebalance, const Topic *topic, int32 count
 extern void plan_arrival(Rebalance *rebalance, Participant *newcomer);
 extern void plan_departure(Rebalance *rebalance, Participant *departed);
 
-/* Likewise after a topic was made or grown from that size, and for one that was dropped. */
-extern void plan_growth(Rebalance *rebalance, const Topic *topic, int32 former_size);
+/* Likewise after a topic that the subscription covers was made or grown, and after any was dropped.
+ */
+extern void plan_growth(Rebalance *rebalance, int64 subscription, const Topic *topic,
+						int32 former_size);
 extern void plan_drop(Rebalance *rebalance, const Topic *topic);
 
 #endif

@@ -12,7 +12,6 @@
 
 #include "group/member.h"
 #include "group/offset.h"
-#include "group/subscription.h"
 
 typedef struct Handful
 {
@@ -242,19 +241,15 @@ grant_new_partitions(Rebalance *rebalance, int64 subscription, const Topic *topi
 }
 
 void
-plan_growth(Rebalance *rebalance, const Topic *topic, int32 former_size)
+plan_growth(Rebalance *rebalance, int64 subscription, const Topic *topic, int32 former_size)
 {
-	const Census			*census = &rebalance->census;
-	const TopicSubscription *subscription = subscription_covering(census->group, topic->name);
+	const Census *census = &rebalance->census;
 
-	/* The last subscriber may have left while we waited for the group. */
-	if (subscription == NULL)
-		return;
 	if (cuts_topics_apart(census))
 		plan_one_topic(rebalance, topic, former_size);
 	else if (is_even(census) &&
 			 census->partitions + topic->partitions - former_size <= GROUP_MAX_PARTITIONS)
-		grant_new_partitions(rebalance, subscription->id, topic, former_size);
+		grant_new_partitions(rebalance, subscription, topic, former_size);
 	else
 		plan_whole_group(rebalance);
 }

@@ -56,6 +56,16 @@ common_length(const char *a, const char *b)
 	return length;
 }
 
+/* Its group is not locked, so the subscription may have gone since. */
+static bool
+is_matched(const Stem *stem, const char *name)
+{
+	TopicSubscription subscription = {.group = stem->group, .id = stem->subscription};
+
+	return store_get(&subscription_table, &subscription, NULL) &&
+		   subscription_covers(&subscription, name);
+}
+
 /* Goes down the index from the name, and past each stem that strays from it to where they part. */
 static List *
 stems_of_patterns(const char *name)
@@ -70,35 +80,32 @@ stems_of_patterns(const char *name)
 	{
 		size_t common = common_length(stem.text, name);
 
-		if (stem.text[common] == '\0')
-			stems = lappend(stems, memcpy(palloc(sizeof(Stem)), &stem, sizeof(Stem)));
-		else
+		if (stem.text[common] != '\0')
 			store_scan_skip(scan, &(Stem){.text = pnstrdup(name, common)});
+		else if (is_matched(&stem, name))
+			stems = lappend(stems, memcpy(palloc(sizeof(Stem)), &stem, sizeof(Stem)));
 	}
 	store_scan_end(scan);
 	return stems;
 }
 
+static int
+compare_groups(const ListCell *a, const ListCell *b)
+{
+	int64 first = ((const Stem *) lfirst(a))->group;
+	int64 second = ((const Stem *) lfirst(b))->group;
+
+	return (first > second) - (first < second);
+}
+
 List *
-subscriptions_covering(const char *topic_name)
+stems_covering(const char *topic_name)
 {
 	Stem  named = {.whole = true, .text = topic_name};
 	List *stems =
 		store_scan_all(store_scan(&stem_table, "stem_by_text", &named, 2, NULL), sizeof(Stem));
-	List	 *subscriptions = NIL;
-	ListCell *cell;
 
 	stems = list_concat(stems, stems_of_patterns(topic_name));
-	foreach (cell, stems)
-	{
-		const Stem		  *stem = lfirst(cell);
-		TopicSubscription *subscription = palloc(sizeof(TopicSubscription));
-
-		/* No group is locked yet, so its last member may have left since. */
-		*subscription = (TopicSubscription){.group = stem->group, .id = stem->subscription};
-		if (store_get(&subscription_table, subscription, NULL) &&
-			(stem->whole || subscription_covers(subscription, topic_name)))
-			subscriptions = lappend(subscriptions, subscription);
-	}
-	return subscriptions;
+	list_sort(stems, compare_groups);
+	return stems;
 }

@@ -208,15 +208,3 @@ subscriptions_of(int64 group)
 		store_scan(&subscription_table, NULL, &(TopicSubscription){.group = group}, 1, NULL),
 		sizeof(TopicSubscription));
 }
-
-TopicSubscription *
-subscription_covering(int64 group, const char *topic_name)
-{
-	List	 *subscriptions = subscriptions_of(group);
-	ListCell *cell;
-
-	foreach (cell, subscriptions)
-		if (subscription_covers(lfirst(cell), topic_name))
-			return lfirst(cell);
-	return NULL;
-}

@@ -25,9 +25,6 @@ extern List *subscription_topics(const TopicSubscription *subscription);
 /* A group's TopicSubscriptions, oldest first. */
 extern List *subscriptions_of(int64 group);
 
-/* One of the group's that covers the topic, or NULL. */
-extern TopicSubscription *subscription_covering(int64 group, const char *topic_name);
-
 /* The names that it lists, and what all matches of its pattern begin with: NULL if it has none. */
 extern List *subscription_names(const TopicSubscription *subscription);
 extern char *subscription_prefix(const TopicSubscription *subscription);
@@ -37,7 +34,7 @@ extern char *subscription_prefix(const TopicSubscription *subscription);
 extern void subscription_insert(TopicSubscription *subscription);
 extern void subscription_delete(int64 group, int64 id);
 
-/* The TopicSubscriptions of all groups that cover the topic, in no order and perhaps twice. */
-extern List *subscriptions_covering(const char *topic_name);
+/* The Stems by which subscriptions cover the topic, in the order of their groups. */
+extern List *stems_covering(const char *topic_name);
 
 #endif

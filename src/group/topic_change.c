@@ -24,77 +24,33 @@ compare_size(const Caller *caller, Topic *topic, int64 partitions, bool *same)
 	return RESULT_OK;
 }
 
-/* Locks a group, and lists its id. */
 static CoordResult
-enlist_group(Caller *caller, int64 id, List **groups)
+lock_subscribers(Caller *caller, List *stems)
 {
-	*groups = lappend(*groups, memcpy(palloc(sizeof(id)), &id, sizeof(id)));
-	return group_lock(caller, id, GROUP_CHANGE);
-}
-
-static int
-compare_groups(const ListCell *a, const ListCell *b)
-{
-	int64 first = ((const TopicSubscription *) lfirst(a))->group;
-	int64 second = ((const TopicSubscription *) lfirst(b))->group;
-
-	return (first > second) - (first < second);
-}
-
-/* Enlists the groups whose subscriptions take in the name. */
-static CoordResult
-lock_subscribers(Caller *caller, const char *name, List **groups)
-{
-	List	 *subscriptions = subscriptions_covering(name);
-	int64	  last = 0;
 	ListCell *cell;
 
-	list_sort(subscriptions, compare_groups);
-	foreach (cell, subscriptions)
-	{
-		int64 group = ((const TopicSubscription *) lfirst(cell))->group;
-
-		if (group != last)
-			RETURN_UNLESS_OK(enlist_group(caller, group, groups));
-		last = group;
-	}
+	foreach (cell, stems)
+		RETURN_UNLESS_OK(group_lock(caller, ((const Stem *) lfirst(cell))->group, GROUP_CHANGE));
 	return RESULT_OK;
 }
 
-/* Enlists the groups that have members and have read the topic. */
-static CoordResult
-lock_readers(Caller *caller, const Topic *topic, List **groups)
-{
-	GroupOffset first = {.topic = topic->id, .partition = 0};
-	StoreScan  *scan = store_scan(&offset_table, "group_offset_by_topic", &first, 2, NULL);
-	CoordResult result = RESULT_OK;
-
-	while (result == RESULT_OK && store_scan_next(scan, &first))
-		if (group_has_members(first.group))
-			result = enlist_group(caller, first.group, groups);
-	store_scan_end(scan);
-	return result;
-}
-
-/* A topic that has not grown was dropped. */
 static void
-rebalance_groups(List *groups, const Topic *topic, int32 former_size)
+rebalance_subscribers(List *stems, const Topic *topic, int32 former_size)
 {
+	int64	  planned = 0;
 	ListCell *cell;
 
-	foreach (cell, groups)
+	foreach (cell, stems)
 	{
-		int64	   group = *(int64 *) lfirst(cell);
+		Stem	  *stem = lfirst(cell);
 		Rebalance *rebalance;
 
-		/* Its last member may have left while we waited. */
-		if (!group_has_members(group))
+		/* The subscription's last member may have left while we waited. */
+		if (stem->group == planned || !store_get(&stem_table, stem, NULL))
 			continue;
-		rebalance = rebalance_begin(group);
-		if (topic->partitions > former_size)
-			plan_growth(rebalance, topic, former_size);
-		else
-			plan_drop(rebalance, topic);
+		planned = stem->group;
+		rebalance = rebalance_begin(stem->group);
+		plan_growth(rebalance, stem->subscription, topic, former_size);
 		rebalance_finish(rebalance);
 	}
 }
@@ -103,7 +59,7 @@ CoordResult
 topic_create(Caller *caller, const char *name, int64 partitions)
 {
 	Topic topic = {.name = name};
-	List *groups = NIL;
+	List *stems;
 	bool  same;
 	int32 former_size;
 
@@ -119,7 +75,8 @@ topic_create(Caller *caller, const char *name, int64 partitions)
 	RETURN_UNLESS_OK(compare_size(caller, &topic, partitions, &same));
 	if (same)
 		return RESULT_OK;
-	RETURN_UNLESS_OK(lock_subscribers(caller, name, &groups));
+	stems = stems_covering(name);
+	RETURN_UNLESS_OK(lock_subscribers(caller, stems));
 
 	if (topic.id == 0)
 	{
@@ -137,7 +94,7 @@ topic_create(Caller *caller, const char *name, int64 partitions)
 		store_update(&topic_table, &topic);
 	else
 		store_insert(&topic_table, &topic);
-	rebalance_groups(groups, &topic, former_size);
+	rebalance_subscribers(stems, &topic, former_size);
 	return RESULT_OK;
 }
 
@@ -172,6 +129,43 @@ check_droppable(const Caller *caller, Topic *topic, bool cascade)
 	return RESULT_OK;
 }
 
+/* Locks the groups that have members and have read the topic, and lists their ids. */
+static CoordResult
+lock_readers(Caller *caller, const Topic *topic, List **groups)
+{
+	GroupOffset first = {.topic = topic->id, .partition = 0};
+	StoreScan  *scan = store_scan(&offset_table, "group_offset_by_topic", &first, 2, NULL);
+	CoordResult result = RESULT_OK;
+
+	while (result == RESULT_OK && store_scan_next(scan, &first))
+		if (group_has_members(first.group))
+		{
+			*groups = lappend(*groups, memcpy(palloc(sizeof(int64)), &first.group, sizeof(int64)));
+			result = group_lock(caller, first.group, GROUP_CHANGE);
+		}
+	store_scan_end(scan);
+	return result;
+}
+
+static void
+rebalance_readers(List *groups, const Topic *topic)
+{
+	ListCell *cell;
+
+	foreach (cell, groups)
+	{
+		int64	   group = *(int64 *) lfirst(cell);
+		Rebalance *rebalance;
+
+		/* Its last member may have left while we waited. */
+		if (!group_has_members(group))
+			continue;
+		rebalance = rebalance_begin(group);
+		plan_drop(rebalance, topic);
+		rebalance_finish(rebalance);
+	}
+}
+
 CoordResult
 topic_drop(Caller *caller, const char *name, bool cascade)
 {
@@ -192,6 +186,6 @@ topic_drop(Caller *caller, const char *name, bool cascade)
 		store_delete(&partition_table, &partition);
 	store_scan_end(scan);
 	store_delete(&topic_table, &topic);
-	rebalance_groups(groups, &topic, topic.partitions);
+	rebalance_readers(groups, &topic);
 	return RESULT_OK;
 }

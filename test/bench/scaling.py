@@ -124,7 +124,7 @@ def measure_jobs(bench: Bench, cluster: Cluster) -> None:
 
 def time_lookups(conn: Connection, query: str) -> float:
     conn.run(query)
-    return cpu_ms([conn.pid], lambda: [conn.run(query) for _ in range(LOOKUPS)]) / LOOKUPS
+    return cpu_ms([conn.pid], lambda: [conn.rows(query) for _ in range(LOOKUPS)]) / LOOKUPS
 
 
 def measure_crowds(bench: Bench, cluster: Cluster) -> None:
