@@ -67,7 +67,7 @@ coord_get_acl(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	raise_unless_ok(tree_get(caller, path_argument(fcinfo, 0), PERMIT_READ | PERMIT_ADMIN, &node));
-	entries = acl_entries(node.acl, acl_permits(node.acl, caller, PERMIT_ADMIN));
+	entries = acl_entries_for(node.acl, caller);
 	rows_begin(fcinfo);
 	foreach (cell, entries)
 	{

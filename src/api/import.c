@@ -158,7 +158,7 @@ read_members(WantedNode *wanted, JsonbContainer *object)
 static char *
 child_path(const char *parent, const char *name)
 {
-	char *path = psprintf("%s/%s", path_is_root(parent) ? "" : parent, name);
+	char *path = tree_join_path(parent, name);
 
 	if (*name == '\0' || strchr(name, '/') != NULL)
 		reject("Nest a node in the \"children\" of its parent.",

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "api/topic.h"
+#include "base/compare.h"
 #include "group/group.h"
 #include "utils/builtins.h"
 
@@ -52,10 +53,8 @@ offsets_argument(FunctionCallInfo fcinfo, int index, int count)
 static int
 compare_entries(const void *a, const void *b)
 {
-	int64 difference =
-		((const PartitionEntry *) a)->partition - ((const PartitionEntry *) b)->partition;
-
-	return (difference > 0) - (difference < 0);
+	return compare_int64(((const PartitionEntry *) a)->partition,
+						 ((const PartitionEntry *) b)->partition);
 }
 
 PartitionList

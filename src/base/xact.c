@@ -7,7 +7,6 @@
 #include "base/xact.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
 #define ANY_SQLSTATE 0
 
@@ -197,31 +196,47 @@ xact_epoch(void)
 	return epoch;
 }
 
+Savepoint
+xact_begin_savepoint(void)
+{
+	Savepoint savepoint = {CurrentMemoryContext, CurrentResourceOwner};
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(savepoint.context);
+	return savepoint;
+}
+
+void
+xact_end_savepoint(Savepoint savepoint, bool keep)
+{
+	if (keep)
+		ReleaseCurrentSubTransaction();
+	else
+		RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(savepoint.context);
+	CurrentResourceOwner = savepoint.owner;
+}
+
 static int
 try_catching(int sqlstate, void (*body)(void *), void *argument)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	Savepoint savepoint = xact_begin_savepoint();
 	ErrorData *volatile error = NULL;
 	int caught;
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
 		body(argument);
-		ReleaseCurrentSubTransaction();
+		xact_end_savepoint(savepoint, true);
 	}
 	PG_CATCH();
 	{
-		MemoryContextSwitchTo(context);
+		MemoryContextSwitchTo(savepoint.context);
 		error = CopyErrorData();
 		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
+		xact_end_savepoint(savepoint, false);
 	}
 	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
 
 	if (error == NULL)
 		return 0;

@@ -2,6 +2,8 @@
 #ifndef COORD_XACT_H
 #define COORD_XACT_H
 
+#include "utils/resowner.h"
+
 typedef void (*XactHook)(Datum argument);
 
 /* Any hook may be NULL. Only before_commit may raise an error or touch a table. */
@@ -42,6 +44,16 @@ extern bool xact_has_written(void);
 
 /* Changes whenever this process may have lost locks: at the end of a transaction, or a rollback. */
 extern uint64 xact_epoch(void);
+
+/* A subtransaction that leaves the caller in its own memory context. */
+typedef struct Savepoint
+{
+	MemoryContext context;
+	ResourceOwner owner;
+} Savepoint;
+
+extern Savepoint xact_begin_savepoint(void);
+extern void		 xact_end_savepoint(Savepoint savepoint, bool keep);
 
 /*
  * Runs body in a subtransaction. Returns 0, or the SQLSTATE of an error that it raised, which is

@@ -1,7 +1,7 @@
-/* Planning a whole group, or a whole topic: from its rows to an assignor's plain values, and back.
- */
+/* Planning a whole group, or topic: from its rows to an assignor's plain values, and back. */
 #include "postgres.h"
 
+#include "base/compare.h"
 #include "group/offset.h"
 #include "group/rebalance.h"
 #include "group/subscription.h"
@@ -27,16 +27,10 @@ assignor_named(const char *name)
 }
 
 static int
-compare_ids(int64 a, int64 b)
-{
-	return (a > b) - (a < b);
-}
-
-static int
 compare_topics(const void *a, const void *b)
 {
-	return compare_ids(((const Topic *) lfirst((const ListCell *) a))->id,
-					   ((const Topic *) lfirst((const ListCell *) b))->id);
+	return compare_int64(((const Topic *) lfirst((const ListCell *) a))->id,
+						 ((const Topic *) lfirst((const ListCell *) b))->id);
 }
 
 /* Static members go by name, so that their ranges do not depend on who started first. */
@@ -50,7 +44,7 @@ compare_members(const ListCell *a_cell, const ListCell *b_cell)
 		return strcmp(a->instance, b->instance);
 	if (a->instance != NULL || b->instance != NULL)
 		return a->instance != NULL ? -1 : 1;
-	return compare_ids(a->id, b->id);
+	return compare_int64(a->id, b->id);
 }
 
 /* Adds a subscription's members to the roster, and returns how many. */

@@ -3,27 +3,26 @@
 
 #include "base/counter.h"
 #include "base/database.h"
+#include "base/scratch.h"
 #include "group/rebalance.h"
 #include "session/session.h"
 #include "utils/json.h"
-#include "utils/memutils.h"
 #include "log/changelog.h"
 
 Rebalance *
 rebalance_begin(int64 group)
 {
-	MemoryContext outer = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "pg_coord rebalance", ALLOCSET_DEFAULT_SIZES));
-	Rebalance *rebalance = palloc(sizeof(Rebalance));
-	HASHCTL	   shape = {
-		   .keysize = sizeof(int64), .entrysize = sizeof(Participant), .hcxt = CurrentMemoryContext};
+	MemoryContext scratch = scratch_begin();
+	Rebalance	 *rebalance = palloc(sizeof(Rebalance));
+	HASHCTL		  shape = {
+			  .keysize = sizeof(int64), .entrysize = sizeof(Participant), .hcxt = CurrentMemoryContext};
 
 	*rebalance = (Rebalance){.census.group = group,
 							 .number = counter_next(),
 							 .now = GetCurrentTimestamp(),
 							 .participants = hash_create("pg_coord participants", 16, &shape,
 														 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
-							 .outer_context = outer};
+							 .scratch = scratch};
 	store_get(&census_table, &rebalance->census, NULL);
 	return rebalance;
 }
@@ -163,5 +162,5 @@ rebalance_finish(Rebalance *rebalance)
 	}
 	if (rebalance->first_deadline != 0)
 		duty_request_at_commit(DUTY_GROUPS, clock_at(rebalance->first_deadline));
-	MemoryContextDelete(MemoryContextSwitchTo(rebalance->outer_context));
+	scratch_end(rebalance->scratch);
 }

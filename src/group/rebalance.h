@@ -39,7 +39,7 @@ typedef struct Rebalance
 	List		 *changed;	 /* Participants */
 	StoreScan	 *creditors; /* members that are owed partitions; NULL until one is needed */
 	Participant	 *creditor;	 /* the latest of them */
-	MemoryContext outer_context;
+	MemoryContext scratch;
 } Rebalance;
 
 /* What is allocated from here on is freed by rebalance_finish. */

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/compare.h"
 #include "group/subscription.h"
 
 static void
@@ -95,7 +96,7 @@ compare_groups(const ListCell *a, const ListCell *b)
 	int64 first = ((const Stem *) lfirst(a))->group;
 	int64 second = ((const Stem *) lfirst(b))->group;
 
-	return (first > second) - (first < second);
+	return compare_int64(first, second);
 }
 
 List *

@@ -2,7 +2,6 @@
 
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
-#include "compat.h"
 #include "group/group.h"
 #include "group/subscription.h"
 #include "group/topic.h"

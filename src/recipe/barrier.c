@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "compat.h"
 #include "recipe/barrier.h"
 #include "recipe/child.h"
 #include "recipe/notice.h"
@@ -100,7 +99,7 @@ open_if_complete(Barrier *barrier, int64 last_to_arrive, int32 parties, bool *op
 	if (list_length(barrier->arrived) < parties)
 		return RESULT_OK;
 
-	RETURN_UNLESS_OK(add_child(barrier, child_path(barrier->path, OPEN_NAME), 0, &marker));
+	RETURN_UNLESS_OK(add_child(barrier, tree_join_path(barrier->path, OPEN_NAME), 0, &marker));
 	foreach (cell, barrier->arrived)
 	{
 		int64 session = *(int64 *) lfirst(cell);
@@ -118,7 +117,7 @@ look(const Barrier *barrier, const char *own_path, bool *open, bool *settled)
 {
 	TreeNode child;
 
-	*open = tree_find(barrier->caller, child_path(barrier->path, OPEN_NAME), &child);
+	*open = tree_find(barrier->caller, tree_join_path(barrier->path, OPEN_NAME), &child);
 	*settled = *open || tree_find(barrier->caller, own_path, &child);
 	if (!*settled)
 		return RESULT_OK;
@@ -130,7 +129,7 @@ CoordResult
 barrier_arrive(Caller *caller, const char *path, int64 session, int32 parties, bool *open)
 {
 	Barrier		barrier = {caller, path, psprintf("%d", parties), CurrentMemoryContext};
-	const char *own_path = child_path(path, psprintf(ARRIVAL_PREFIX INT64_FORMAT, session));
+	const char *own_path = tree_join_path(path, psprintf(ARRIVAL_PREFIX INT64_FORMAT, session));
 	TreeNode	parent;
 	TreeNode	own;
 	bool		settled;

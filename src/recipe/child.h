@@ -4,12 +4,6 @@
 
 #include "tree/tree.h"
 
-static inline char *
-child_path(const char *parent, const char *name)
-{
-	return psprintf("%s/%s", path_is_root(parent) ? "" : parent, name);
-}
-
 /* Locks the path's node. One that has to be made is a container, so that it leaves no trace. */
 static inline CoordResult
 child_lock_parent(Caller *caller, const char *path, TreeNode *parent)

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "compat.h"
 #include "recipe/child.h"
 #include "recipe/fence.h"
 #include "recipe/lock.h"
@@ -109,7 +108,7 @@ join(Caller *caller, const LockRequest *request, const TreeNode *parent, Contend
 		return RESULT_OK;
 
 	spec.path =
-		child_path(request->path, psprintf(OWN_PREFIX INT64_FORMAT "-lock-", request->session));
+		tree_join_path(request->path, psprintf(OWN_PREFIX INT64_FORMAT "-lock-", request->session));
 	RETURN_UNLESS_OK(tree_create(caller, &spec, &node));
 	contender->token = node.created_rev;
 	contender->name = path_name(node.path);
@@ -171,15 +170,6 @@ lock_request(Caller *caller, const LockRequest *request, Contender *contender)
 	return RESULT_OK;
 }
 
-static bool
-has_data(const TreeNode *node, const bytea *data)
-{
-	size_t length = VARSIZE_ANY_EXHDR(data);
-
-	return node->data != NULL && store_bytes_length(node->data) == length &&
-		   memcmp(VARDATA_ANY(store_bytes(node->data)), VARDATA_ANY(data), length) == 0;
-}
-
 CoordResult
 lock_campaign(Caller *caller, const char *path, int64 session, bytea *data, Contender *candidate)
 {
@@ -194,7 +184,8 @@ lock_campaign(Caller *caller, const char *path, int64 session, bytea *data, Cont
 
 		RETURN_UNLESS_OK(lock_request(caller, &request, candidate));
 		node_path = contender_node_path(candidate);
-		if (data == NULL || (tree_find(caller, node_path, &node) && has_data(&node, data)))
+		if (data == NULL ||
+			(tree_find(caller, node_path, &node) && store_bytes_equal(node.data, data)))
 			return RESULT_OK;
 		result = tree_set(caller, node_path, data, ANY_VERSION, &node);
 	} while (result == RESULT_NO_NODE);

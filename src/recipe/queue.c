@@ -72,15 +72,14 @@ contender_for_node(const TreeNode *node)
 					   .session = node->session,
 					   .permits = 1,
 					   .mode = MODE_EXCLUSIVE,
-					   .path =
-						   pnstrdup(node->path, path_parent_length(node->path, strlen(node->path))),
+					   .path = tree_parent_path(node->path),
 					   .name = path_name(node->path)};
 }
 
 char *
 contender_node_path(const Contender *contender)
 {
-	return child_path(contender->path, contender->name);
+	return tree_join_path(contender->path, contender->name);
 }
 
 SleepKey

@@ -68,7 +68,7 @@ service_path(const char *service, char **path)
 	if (strchr(service, '/') != NULL)
 		return fail_with_hint(RESULT_BAD_ARGUMENT, "Give the name alone, such as 'api'.",
 							  "service name \"%s\" has a slash", service);
-	*path = child_path(SERVICES_PATH, service);
+	*path = tree_join_path(SERVICES_PATH, service);
 	return RESULT_OK;
 }
 
@@ -77,7 +77,7 @@ service_instance_path(const char *service, const char *address, char **path)
 {
 	RETURN_UNLESS_OK(service_path(service, path));
 	RETURN_UNLESS_OK(check_part("address", address));
-	*path = child_path(*path, percent_encode(address));
+	*path = tree_join_path(*path, percent_encode(address));
 	return RESULT_OK;
 }
 
@@ -113,8 +113,7 @@ is_registered(const Caller *caller, const char *instance_path, int64 session)
 CoordResult
 service_deregister(Caller *caller, const char *instance_path, int64 session, bool *removed)
 {
-	const char *path =
-		pnstrdup(instance_path, path_parent_length(instance_path, strlen(instance_path)));
+	const char *path = tree_parent_path(instance_path);
 	TreeNode	parent;
 	int64		count;
 	CoordResult result;

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "base/xact.h"
 #include "executor/tuptable.h"
 #include "store/internal.h"

@@ -143,3 +143,14 @@ store_bytes_length(const bytea *stored)
 {
 	return stored ? toast_raw_datum_size(PointerGetDatum(stored)) - VARHDRSZ : 0;
 }
+
+bool
+store_bytes_equal(const bytea *stored, const bytea *given)
+{
+	size_t length = store_bytes_length(stored);
+
+	if (stored == NULL || given == NULL)
+		return stored == given;
+	return length == VARSIZE_ANY_EXHDR(given) &&
+		   memcmp(VARDATA_ANY(store_bytes(stored)), VARDATA_ANY(given), length) == 0;
+}

@@ -144,4 +144,7 @@ extern bytea *store_bytes(const bytea *stored);
 /* Its length, without fetching it; 0 for NULL. */
 extern size_t store_bytes_length(const bytea *stored);
 
+/* Fetches it only if the lengths agree. NULL equals only NULL. */
+extern bool store_bytes_equal(const bytea *stored, const bytea *given);
+
 #endif

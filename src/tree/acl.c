@@ -251,6 +251,12 @@ acl_entries(const NodeAcl *acl, bool secrets)
 	return entries;
 }
 
+List *
+acl_entries_for(const NodeAcl *acl, const Caller *caller)
+{
+	return acl_entries(acl, acl_permits(acl, caller, PERMIT_ADMIN));
+}
+
 static bool
 has_role(const Caller *caller, Oid role)
 {

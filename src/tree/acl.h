@@ -49,6 +49,9 @@ extern CoordResult acl_restore(List *entries, NodeAcl **acl);
 /* A list of NodeAclEntry. Without "secrets", a digest's hash reads "x". */
 extern List *acl_entries(const NodeAcl *acl, bool secrets);
 
+/* The same, with the secrets if the caller may change the ACL. */
+extern List *acl_entries_for(const NodeAcl *acl, const Caller *caller);
+
 /* The id, if the identity is of that scheme, or else NULL. */
 extern const char *acl_id_in_scheme(const char *identity, const char *scheme);
 

@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "base/scratch.h"
-#include "compat.h"
 #include "tree/copy.h"
 #include "tree/internal.h"
 
@@ -24,17 +23,6 @@ compare_with_wanted(const void *path, const void *wanted)
 	return path_compare(path, path_of(wanted));
 }
 
-static bool
-same_bytes(const bytea *stored, const bytea *given)
-{
-	size_t length = store_bytes_length(stored);
-
-	if (stored == NULL || given == NULL)
-		return stored == given;
-	return length == VARSIZE_ANY_EXHDR(given) &&
-		   memcmp(VARDATA_ANY(store_bytes(stored)), VARDATA_ANY(given), length) == 0;
-}
-
 /* The ACL goes first, since it decides who may read the new data in the change log. */
 static CoordResult
 update_node(Caller *caller, const NodeSpec *spec, TreeNode *node, bool *touched)
@@ -43,12 +31,12 @@ update_node(Caller *caller, const NodeSpec *spec, TreeNode *node, bool *touched)
 	if (node->session != 0)
 		return fail_with_hint(RESULT_NODE_EXISTS, "Wait until it is gone, or delete it.",
 							  "node \"%s\" already exists and is ephemeral", node->path);
-	if (spec->acl != NULL && !same_bytes(node->acl, spec->acl))
+	if (spec->acl != NULL && !store_bytes_equal(node->acl, spec->acl))
 	{
 		*touched = true;
 		RETURN_UNLESS_OK(tree_set_acl(caller, spec->path, spec->acl, ANY_VERSION, false, node));
 	}
-	if (!same_bytes(node->data, spec->data))
+	if (!store_bytes_equal(node->data, spec->data))
 	{
 		*touched = true;
 		RETURN_UNLESS_OK(tree_set(caller, spec->path, spec->data, ANY_VERSION, node));

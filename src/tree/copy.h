@@ -1,5 +1,4 @@
-/* Bringing in many nodes at once: an exact copy of another tree, or the state that a file asks for.
- */
+/* Bringing in many nodes at once: an exact copy of another tree, or what a file asks for. */
 #ifndef COORD_COPY_H
 #define COORD_COPY_H
 
@@ -22,8 +21,7 @@ typedef struct TreeLoad
 	int32	 added;	 /* children that its row does not count yet */
 } TreeLoad;
 
-/* Takes the node's path, data, versions, times, children_created and ACL (NULL for its parent's).
- */
+/* Takes the node's path, data, versions, times, children_created and ACL (NULL inherits). */
 extern CoordResult tree_load(TreeLoad *load, const TreeNode *original);
 extern void		   tree_load_finish(TreeLoad *load);
 

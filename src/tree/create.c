@@ -45,7 +45,7 @@ node_check_vacancy(const TreeNode *parent, const char *path)
 static CoordResult
 lock_parent(Caller *caller, const NodeSpec *spec, TreeNode *parent)
 {
-	NodeSpec	ancestor = {.path = node_parent_path(spec->path),
+	NodeSpec	ancestor = {.path = tree_parent_path(spec->path),
 							.container = spec->container_parents,
 							.parents = true,
 							.container_parents = spec->container_parents};
@@ -64,8 +64,7 @@ lock_parent(Caller *caller, const NodeSpec *spec, TreeNode *parent)
 static void
 insert_child(Caller *caller, const NodeSpec *spec, TreeNode *parent, TreeNode *node)
 {
-	int64	  revision = node_draw_revision(caller);
-	ListCell *cell;
+	int64 revision = node_draw_revision(caller);
 
 	node->created_rev = node->modified_rev = node->children_rev = revision;
 	node->created_at = node->modified_at = GetCurrentTimestamp();
@@ -80,8 +79,7 @@ insert_child(Caller *caller, const NodeSpec *spec, TreeNode *parent, TreeNode *n
 	node_count_child(parent, +1, revision);
 
 	if (node->session != 0)
-		foreach (cell, tree_observers)
-			((const TreeObserver *) lfirst(cell))->created(caller, node);
+		tree_observer->created(caller, node);
 }
 
 static CoordResult

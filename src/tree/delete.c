@@ -7,19 +7,15 @@
 CoordResult
 delete_prepare(Caller *caller, const TreeNode *node)
 {
-	ListCell *cell;
-
 	if (node->session != 0)
-		foreach (cell, tree_observers)
-			RETURN_UNLESS_OK(((const TreeObserver *) lfirst(cell))->deleting(caller, node));
+		RETURN_UNLESS_OK(tree_observer->deleting(caller, node));
 	return RESULT_OK;
 }
 
 void
 delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion deletion)
 {
-	int64	  revision = node_draw_revision(caller);
-	ListCell *cell;
+	int64 revision = node_draw_revision(caller);
 
 	store_delete(&node_table, node);
 	node_log_change(RECORD_DELETED, node, revision);
@@ -29,8 +25,7 @@ delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion del
 		node_count_child(parent, -1, revision);
 
 	if (node->session != 0)
-		foreach (cell, tree_observers)
-			((const TreeObserver *) lfirst(cell))->deleted(caller, node, deletion);
+		tree_observer->deleted(caller, node, deletion);
 }
 
 static CoordResult
@@ -45,7 +40,7 @@ prepare_in_subtree(Caller *caller, const TreeNode *node)
 static int
 delete_last_family(Caller *caller, List *paths, int count)
 {
-	TreeNode	  parent = node_held(node_parent_path(list_nth(paths, count - 1)));
+	TreeNode	  parent = node_held(tree_parent_path(list_nth(paths, count - 1)));
 	MemoryContext scratch = scratch_begin();
 
 	do
@@ -54,7 +49,7 @@ delete_last_family(Caller *caller, List *paths, int count)
 
 		delete_leaf(caller, &parent, &node, count > 0 ? DELETED_WITH_PARENT : DELETED_ALONE);
 		MemoryContextReset(scratch);
-	} while (count > 0 && strcmp(node_parent_path(list_nth(paths, count - 1)), parent.path) == 0);
+	} while (count > 0 && strcmp(tree_parent_path(list_nth(paths, count - 1)), parent.path) == 0);
 	scratch_end(scratch);
 	return count;
 }
@@ -86,7 +81,7 @@ tree_delete(Caller *caller, const char *path, int32 version, bool recursive, int
 	if (path_is_root(path))
 		return fail_with_hint(RESULT_BAD_ARGUMENT, "Delete its children instead.",
 							  "node \"/\" cannot be deleted");
-	result = tree_lock(caller, node_parent_path(path), &parent);
+	result = tree_lock(caller, tree_parent_path(path), &parent);
 	RETURN_UNLESS_OK(result == RESULT_NO_NODE ? node_missing(path) : result);
 	RETURN_UNLESS_OK(tree_permit(caller, &parent, PERMIT_DELETE));
 	RETURN_UNLESS_OK(tree_lock(caller, path, &node));

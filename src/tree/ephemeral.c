@@ -26,7 +26,7 @@ lock_with_parents(Caller *caller, List *nodes)
 	{
 		const char *path = ((const TreeNode *) lfirst(cell))->path;
 
-		paths = lappend(lappend(paths, unconstify(char *, path)), node_parent_path(path));
+		paths = lappend(lappend(paths, unconstify(char *, path)), tree_parent_path(path));
 	}
 	return tree_lock_all(caller, paths);
 }

@@ -4,12 +4,11 @@
 
 #include "tree/tree.h"
 
-extern const StoreTable node_table;
-extern List			   *tree_observers;
+extern const StoreTable	   node_table;
+extern const TreeObserver *tree_observer;
 
 /* node.c */
 extern TreeNode	   node_key(const char *path);
-extern char		  *node_parent_path(const char *path);
 extern CoordResult node_missing(const char *path);
 extern CoordResult node_lock(Caller *caller, const char *path, LockTupleMode mode, TreeNode *node);
 extern CoordResult node_check_version(const TreeNode *node, int32 version);

@@ -85,7 +85,7 @@ insert_copy(const TreeLoad *load, const TreeNode *parent, const TreeNode *origin
 static CoordResult
 load_top(const TreeLoad *load, const TreeNode *original)
 {
-	NodeSpec spec = {.path = node_parent_path(load->top), .parents = true};
+	NodeSpec spec = {.path = tree_parent_path(load->top), .parents = true};
 	TreeNode parent;
 	bool	 made;
 
@@ -98,7 +98,7 @@ load_top(const TreeLoad *load, const TreeNode *original)
 CoordResult
 tree_load(TreeLoad *load, const TreeNode *original)
 {
-	const char *parent_path = node_parent_path(original->path);
+	const char *parent_path = tree_parent_path(original->path);
 
 	if (!store_is_owner(load->caller))
 		return fail_with_hint(RESULT_NOT_ALLOWED, "Connect as the extension's owner.",

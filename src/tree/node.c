@@ -7,7 +7,6 @@
 #include "store/keylock.h"
 #include "tree/internal.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
 typedef struct SubtreeLocking
 {
@@ -32,15 +31,12 @@ static const size_t node_columns[] = {
 
 const StoreTable node_table = STORE_TABLE("node", node_columns);
 
-List *tree_observers;
+const TreeObserver *tree_observer;
 
 void
 tree_observe(const TreeObserver *observer)
 {
-	MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
-
-	tree_observers = lappend(tree_observers, unconstify(TreeObserver *, observer));
-	MemoryContextSwitchTo(outer);
+	tree_observer = observer;
 }
 
 TreeNode
@@ -50,9 +46,15 @@ node_key(const char *path)
 }
 
 char *
-node_parent_path(const char *path)
+tree_parent_path(const char *path)
 {
 	return pnstrdup(path, Max(path_name(path) - path - 1, 1));
+}
+
+char *
+tree_join_path(const char *parent, const char *name)
+{
+	return psprintf("%s/%s", path_is_root(parent) ? "" : parent, name);
 }
 
 CoordResult
@@ -134,7 +136,7 @@ node_lock_parent(Caller *caller, const char *path, TreeNode *parent)
 {
 	CoordResult result;
 
-	*parent = node_key(node_parent_path(path));
+	*parent = node_key(tree_parent_path(path));
 	result = lock_row(caller, LockTupleNoKeyExclusive, parent);
 	return result == RESULT_NO_ROW ? node_missing(parent->path) : result;
 }

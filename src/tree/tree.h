@@ -75,7 +75,8 @@ typedef enum Deletion
 	DELETED_WITH_SESSION
 } Deletion;
 
-/* Lets a recipe follow the ephemeral nodes that it is made of, whichever door they come through. */
+/* Lets the recipes follow the ephemeral nodes that they are made of, whichever door they come
+ * through. */
 typedef struct TreeObserver
 {
 	/* The node is written and its parent is locked. */
@@ -95,6 +96,10 @@ typedef struct TreeObserver
 typedef bool (*NodeVisitor)(const TreeNode *node, void *argument);
 
 extern void tree_observe(const TreeObserver *observer);
+
+/* These allocate, so they are not in path.h. The root is its own parent. */
+extern char *tree_parent_path(const char *path);
+extern char *tree_join_path(const char *parent, const char *name);
 
 /* Reading, under caller->snapshot. */
 

@@ -3,7 +3,8 @@
 
 #include "base/sleeper.h"
 #include "log/changelog.h"
-#include "tree/tree.h"
+#include "tree/acl.h"
+#include "tree/path.h"
 #include "utils/snapmgr.h"
 #include "watch/follow.h"
 #include "log/history.h"

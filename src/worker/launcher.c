@@ -9,6 +9,7 @@
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "base/compare.h"
 #include "base/shared.h"
 #include "base/wait.h"
 #include "catalog/pg_database.h"
@@ -205,7 +206,7 @@ longest_unserved_first(const ListCell *a, const ListCell *b)
 	Moment first = ((const Post *) lfirst(a))->last_start;
 	Moment second = ((const Post *) lfirst(b))->last_start;
 
-	return (first > second) - (first < second);
+	return compare_int64(first, second);
 }
 
 /* Starts the workers that are needed now, and says when to look again. */

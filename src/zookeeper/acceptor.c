@@ -6,14 +6,12 @@
 
 #include "common/ip.h"
 #include "storage/fd.h"
-#include "utils/memutils.h"
 #include "utils/varlena.h"
 #include "zookeeper/acceptor.h"
 #include "zookeeper/connection.h"
 #include "zookeeper/hosts.h"
 #include "zookeeper/poller.h"
 #include "zookeeper/security.h"
-#include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
 
 #define MAX_PORTS 64

@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -11,7 +10,6 @@
 #include "zookeeper/reply.h"
 #include "zookeeper/writer.h"
 #include "zookeeper/writes.h"
-#include "zookeeper/zookeeper.h"
 
 /* A run or a message takes no more once it has reached one of these. */
 #define RUN_REQUESTS 128
@@ -61,7 +59,6 @@ batch_start_writer(void)
 	shm_mq_set_receiver(shm_mq_create(shared->outcomes, WRITER_QUEUE_BYTES), MyProc);
 
 	writer.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(segment));
-	writer.bgw_restart_time = BGW_NEVER_RESTART;
 	writer.bgw_notify_pid = MyProcPid;
 	started = RegisterDynamicBackgroundWorker(&writer, &handle);
 	if (started)

@@ -15,8 +15,7 @@ extern bool batch_start_writer(void);
 /* Sends the writes of the connections that are queued. */
 extern void batch_submit(void);
 
-/* Moves the messages along. Returns whether any outcome awaits its replies. Exits if the writer
- * has. */
+/* Takes in outcomes, and returns whether any awaits its replies. Exits if the writer has. */
 extern bool batch_exchange(void);
 
 /* Whether a request of the session has been sent and not answered. */

@@ -33,8 +33,7 @@ extern void feed_close(void);
 /* After an error has ended it. No snapshot is opened before the given moment. */
 extern void feed_abandon(Moment until);
 
-/* First in each round. Delivers what has committed: the outcome of a batch if one has come, and
- * events. */
+/* First in each round. Delivers what has committed: events, and the outcomes of batches. */
 extern void feed_deliver(bool latched);
 
 /* The horizon whose events have all been queued. */

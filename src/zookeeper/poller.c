@@ -39,7 +39,7 @@ poller_change(pgsocket socket, uint32 *polled_for, uint32 wanted, void *owner)
 	return epoll_ctl(sockets, operation, socket, &event) == 0;
 }
 
-static int
+static void
 handle_ready_sockets(PollHandler handle)
 {
 	struct epoll_event ready[MAX_READY];
@@ -49,7 +49,6 @@ handle_ready_sockets(PollHandler handle)
 		handle(ready[i].data.ptr, (ready[i].events & EPOLLIN ? POLL_READABLE : 0) |
 									  (ready[i].events & EPOLLOUT ? POLL_WRITABLE : 0) |
 									  (ready[i].events & (EPOLLERR | EPOLLHUP) ? POLL_BROKEN : 0));
-	return count;
 }
 
 bool

@@ -97,7 +97,7 @@ read_node(const Caller *caller, int32 opcode, const char *path, StringInfo out)
 	if (opcode == OP_GET_DATA)
 		encode_data(&node, out);
 	else if (opcode == OP_GET_ACL)
-		encode_acl(out, acl_entries(node.acl, acl_permits(node.acl, caller, PERMIT_ADMIN)));
+		encode_acl(out, acl_entries_for(node.acl, caller));
 	else if (opcode == OP_GET_CHILDREN || opcode == OP_GET_CHILDREN2)
 		encode_children(caller, &node, out);
 	else if (opcode == OP_GET_ALL_CHILDREN_NUMBER)

@@ -5,8 +5,7 @@
 /* Returns once the database is attached, the writer is started and the port is open. */
 extern void startup_run(void);
 
-/* Exits if a command such as DROP DATABASE, or the primary's listener, waits for this process to
- * leave. */
+/* Exits if a command such as DROP DATABASE, or the primary's listener, waits for that. */
 extern void startup_yield_if_wanted(void);
 
 #endif

@@ -1,5 +1,4 @@
-/* Tools parse these answers, so their layout is ZooKeeper's. Only what we can tell truly is told.
- */
+/* Tools parse these answers, so their layout is ZooKeeper's. What we cannot tell is left out. */
 #include "postgres.h"
 
 #include <sys/utsname.h>

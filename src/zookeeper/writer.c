@@ -21,8 +21,7 @@
 #define BATCH_MAX_REQUESTS 1024
 #define BATCH_MAX_MS 25
 
-/* Beyond PGPROC_MAX_CACHED_SUBXIDS every snapshot on the server gets slower. Lock waits use some.
- */
+/* Beyond PGPROC_MAX_CACHED_SUBXIDS every snapshot on the server is slower. Lock waits use some. */
 #define BATCH_MAX_SAVEPOINTS (PGPROC_MAX_CACHED_SUBXIDS - 16)
 
 PGDLLEXPORT void coord_writer_main(Datum segment_handle);
@@ -71,10 +70,9 @@ open_session(Caller *caller, int32 timeout_ms)
 	const char *name = psprintf("ZooKeeper client %s", translate_address(caller->address));
 	Session		session;
 	Grant		grant;
-	CoordResult result = session_open(caller, timeout_ms, name, false, &session);
 
-	if (result != RESULT_OK)
-		return result == RESULT_WOULD_BLOCK ? ZK_WOULD_BLOCK : ZK_HANG_UP;
+	if (session_open(caller, timeout_ms, name, false, &session) != RESULT_OK)
+		return ZK_HANG_UP;
 	grant.session = session.id;
 	memcpy(grant.password, translate_password(&session), PASSWORD_BYTES);
 	appendBinaryStringInfo(&outcome, (char *) &grant, sizeof(grant));

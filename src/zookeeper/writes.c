@@ -1,12 +1,11 @@
 /* Checks come in ZooKeeper's order, which decides the status when several would fail. */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "base/counter.h"
+#include "base/scratch.h"
+#include "base/xact.h"
 #include "miscadmin.h"
 #include "session/session.h"
-#include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/reserved.h"
 #include "zookeeper/translate.h"
@@ -233,9 +232,7 @@ entry_opcode(Request *operation)
 static Status
 run_operations(Caller *caller, int64 session, Items operations, StringInfo out)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "operation", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	MemoryContext scratch = scratch_begin();
 	int			  start = out->len;
 	int			  succeeded = 0;
 	Status		  status = ZK_OK;
@@ -250,8 +247,7 @@ run_operations(Caller *caller, int64 session, Items operations, StringInfo out)
 		MemoryContextReset(scratch);
 		CHECK_FOR_INTERRUPTS();
 	}
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 	if (status != ZK_OK)
 	{
 		out->len = start;
@@ -282,25 +278,18 @@ static Status
 run_in_savepoint(Caller *caller, int64 session, const Request *request, bool lock_first,
 				 StringInfo out)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	Status		  status;
+	Savepoint savepoint;
+	Status	  status;
 
 	store_end_gathering();
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
+	savepoint = xact_begin_savepoint();
 	store_begin_gathering();
 	if (request->opcode == OP_MULTI)
 		status = run_multi(caller, session, request->operations, lock_first, out);
 	else
 		status = translate_result(session_close(caller, session));
 	store_end_gathering();
-	if (status == ZK_OK)
-		ReleaseCurrentSubTransaction();
-	else
-		RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	xact_end_savepoint(savepoint, status == ZK_OK);
 	store_begin_gathering();
 	return status;
 }

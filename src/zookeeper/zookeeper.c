@@ -6,7 +6,6 @@
 #include "session/session.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
 #include "worker/process.h"
 #include "zookeeper/security.h"
 #include "zookeeper/standby.h"
