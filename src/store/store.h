@@ -72,25 +72,25 @@ extern Oid store_hold_installation(void);
 extern bool store_is_owner(const Caller *caller);
 
 /* By primary key. snapshot may be NULL for the latest. */
-extern bool store_get(const StoreTable *table, void *row, Snapshot snapshot);
+extern bool store_get(const StoreTable *layout, void *row, Snapshot snapshot);
 
 /*
  * By primary key: locks the row until the transaction ends and reads its newest version. Fails
  * with RESULT_NO_ROW or RESULT_WOULD_BLOCK.
  */
-extern CoordResult store_lock(Caller *caller, const StoreTable *table, void *row,
+extern CoordResult store_lock(Caller *caller, const StoreTable *layout, void *row,
 							  LockTupleMode mode);
 
 /*
  * Waits for the transactions that have locked or changed a row that was read earlier, and takes no
  * lock. Returns whether there were any, so that it must be read again.
  */
-extern bool store_await_holders(const StoreTable *table, const void *row);
+extern bool store_await_holders(const StoreTable *layout, const void *row);
 
 /* These keep the RowId current, so a row can be written again without another lookup. */
-extern void store_insert(const StoreTable *table, void *row);
-extern void store_update(const StoreTable *table, void *row);
-extern void store_delete(const StoreTable *table, const void *row);
+extern void store_insert(const StoreTable *layout, void *row);
+extern void store_update(const StoreTable *layout, void *row);
+extern void store_delete(const StoreTable *layout, const void *row);
 
 /*
  * Between these two, a row that is updated many times is written only twice. Reads through the
@@ -104,7 +104,7 @@ extern void store_end_gathering(void);
  * Scans an index (named by a constant; NULL for the primary key) over the rows whose first nequal
  * keys equal those of example. The scan does not see what is written after it began.
  */
-extern StoreScan *store_scan(const StoreTable *table, const char *index, const void *example,
+extern StoreScan *store_scan(const StoreTable *layout, const char *index_name, const void *example,
 							 int nequal, Snapshot snapshot);
 
 /* Before the first row: bounds the next key by that of example, once or twice. */
