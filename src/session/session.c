@@ -57,12 +57,27 @@ new_secret(void)
 	return secret;
 }
 
+static CoordResult
+add_session(Session *session)
+{
+	static const XactAction opening = {.after_commit = start_deadline, .on_abort = remove_deadline};
+
+	session->opened_at = GetCurrentTimestamp();
+	xact_defer(&opening, Int64GetDatum(session->id));
+	if (!deadline_add(session, SESSION_OPENING))
+		return fail_with_hint(RESULT_PAST_LIMIT,
+							  "Close some, or raise coord.max_sessions and restart the server.",
+							  "the server already has %d sessions", setting_max_sessions);
+	store_insert(&session_table, session);
+	changelog_mark();
+	return RESULT_OK;
+}
+
 CoordResult
 session_open(Caller *caller, int64 timeout_ms, const char *name, bool close_on_disconnect,
 			 Session *session)
 {
-	static const XactAction opening = {.after_commit = start_deadline, .on_abort = remove_deadline};
-	static bool				watches_exit = false;
+	static bool watches_exit = false;
 
 	if (timeout_ms == 0 && !close_on_disconnect)
 		return fail_with_hint(RESULT_BAD_ARGUMENT,
@@ -77,19 +92,12 @@ session_open(Caller *caller, int64 timeout_ms, const char *name, bool close_on_d
 					SESSION_NAME_MAX_BYTES);
 
 	*session = (Session){.id = counter_next(),
-						 .opened_at = GetCurrentTimestamp(),
 						 .timeout_ms = (int32) timeout_ms,
 						 .owner = caller->role,
 						 .pid = close_on_disconnect ? MyProcPid : 0,
 						 .name = name,
 						 .secret = new_secret()};
-	xact_defer(&opening, Int64GetDatum(session->id));
-	if (!deadline_add(session, SESSION_OPENING))
-		return fail_with_hint(RESULT_PAST_LIMIT,
-							  "Close some, or raise coord.max_sessions and restart the server.",
-							  "the server already has %d sessions", setting_max_sessions);
-	store_insert(&session_table, session);
-	changelog_mark();
+	RETURN_UNLESS_OK(add_session(session));
 
 	if (close_on_disconnect && !watches_exit)
 	{
@@ -97,6 +105,16 @@ session_open(Caller *caller, int64 timeout_ms, const char *name, bool close_on_d
 		watches_exit = true;
 	}
 	return RESULT_OK;
+}
+
+CoordResult
+session_open_as(int64 id, const char *password, int32 timeout_ms, const char *name)
+{
+	Session session = {.id = id, .timeout_ms = timeout_ms, .name = name, .secret = new_secret()};
+
+	memcpy(VARDATA(session.secret) + sizeof(SessionChannel), password,
+		   SESSION_SECRET_BYTES - sizeof(SessionChannel));
+	return add_session(&session);
 }
 
 static CoordResult

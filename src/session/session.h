@@ -74,6 +74,13 @@ extern CoordResult session_open(Caller *caller, int64 timeout_ms, const char *na
 								bool close_on_disconnect, Session *session);
 
 /*
+ * The same for a client without a role, which may have been told its id and password already. The
+ * id is from counter_next, and the timeout is within bounds.
+ */
+extern CoordResult session_open_as(int64 id, const char *password, int32 timeout_ms,
+								   const char *name);
+
+/*
  * A heartbeat. Touches no table and needs no transaction, if the caller is the session's owner or
  * privileged, and is impatient. Fails with RESULT_SESSION_EXPIRED or RESULT_NOT_ALLOWED, and for an
  * impatient caller with RESULT_WOULD_BLOCK while the session is expiring.

@@ -167,7 +167,7 @@ acceptor_open(void)
 	return NULL;
 }
 
-/* The one that has had longest to say what it wants, which may be the newest. */
+/* The one that has had longest to say what it wants or who it is, which may be the newest. */
 static Connection *
 oldest_stranger(void)
 {
@@ -177,7 +177,9 @@ oldest_stranger(void)
 	{
 		Connection *connection = dlist_container(Connection, all_link, iter.cur);
 
-		if (connection->phase == PHASE_GREETING && connection->requests == 0)
+		if (connection->phase == PHASE_GREETING
+				? connection->requests == 0
+				: connection->phase != PHASE_CLOSED && connection_is_stranger(connection))
 			return connection;
 	}
 	pg_unreachable();

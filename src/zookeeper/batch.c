@@ -112,8 +112,7 @@ leading_writes(const Connection *connection)
 static void
 add_run(Connection *connection)
 {
-	Bytes frames =
-		connection->phase == PHASE_GREETING ? (Bytes){"", 0} : leading_writes(connection);
+	Bytes	  frames = connection->promised ? (Bytes){"", 0} : leading_writes(connection);
 	Run		  run = {.session = connection->session,
 					 .timeout_ms = connection->timeout_ms,
 					 .patience_ms = patience_of(connection),
@@ -121,6 +120,7 @@ add_run(Connection *connection)
 					 .address = connection->address};
 	ListCell *identity;
 
+	memcpy(run.password, connection->password, PASSWORD_BYTES);
 	foreach (identity, connection->caller.identities)
 		run.identities_length += strlen(lfirst(identity)) + 1;
 	appendBinaryStringInfo(&message, (char *) &run, sizeof(run));
@@ -217,22 +217,16 @@ end_run(Connection *connection, Status status)
 static void
 pass_on(Connection *connection, Status status, Bytes body)
 {
-	Grant grant;
 	Reply reply;
 
-	if (connection->phase == PHASE_OPEN)
+	if (!connection->promised)
 	{
 		reply = reply_begin(connection);
 		appendBinaryStringInfo(reply.out, body.start, (int) body.length);
 		reply_end(connection, &reply, status);
 	}
-	else if (status == ZK_OK)
-	{
-		message_read(&body, &grant);
-		greeting_welcome(connection, &grant);
-	}
 	else
-		connection_close(connection, "no session could be opened; see coord.max_sessions");
+		greeting_conclude(connection, status == ZK_OK);
 }
 
 /* Returns whether it has passed on all. */

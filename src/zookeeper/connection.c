@@ -7,6 +7,7 @@
 #include "zookeeper/connection.h"
 #include "zookeeper/hosts.h"
 #include "zookeeper/poller.h"
+#include "zookeeper/security.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
 
@@ -92,6 +93,12 @@ connection_start_tls(Connection *connection)
 	connection->tls = tls_create(connection->socket);
 	if (connection->tls == NULL)
 		connection_close(connection, "there is no memory for TLS");
+}
+
+bool
+connection_is_stranger(const Connection *connection)
+{
+	return !connection->logged_in && security_requires_login();
 }
 
 /* At most one a second, so that clients cannot flood the log. */
@@ -371,6 +378,25 @@ greediest(void)
 	return found;
 }
 
+static void
+make_room(void)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &all_connections)
+	{
+		Connection *connection = dlist_container(Connection, all_link, iter.cur);
+
+		if (charged_bytes > client_memory_bytes() && connection->charged_bytes > 0 &&
+			connection_is_stranger(connection))
+			connection_close(
+				connection,
+				"it has not authenticated, and coord.zookeeper_client_memory is used up");
+	}
+	while (charged_bytes > client_memory_bytes())
+		connection_close(greediest(), "it uses most of coord.zookeeper_client_memory");
+}
+
 void
 connection_charge(Connection *connection)
 {
@@ -386,8 +412,8 @@ connection_charge(Connection *connection)
 	/* Whatever the setting allows, a buffer must stay well short of what cannot be allocated. */
 	if (connection->output.len > MaxAllocSize / 2)
 		connection_close(connection, "it has more than 512 MB to read");
-	while (charged_bytes > client_memory_bytes())
-		connection_close(greediest(), "it uses most of coord.zookeeper_client_memory");
+	if (charged_bytes > client_memory_bytes())
+		make_room();
 }
 
 static void
@@ -407,6 +433,13 @@ send_output(Connection *connection)
 		close_unless_blocked(connection);
 }
 
+/* A client that is told of its login may count on its session, so the reply waits for that. */
+static bool
+has_output_to_send(const Connection *connection)
+{
+	return unconsumed(&connection->output) > 0 && !(connection->promised && connection->logged_in);
+}
+
 static bool
 handshake_is_stalled(const Connection *connection)
 {
@@ -419,7 +452,7 @@ connection_settle(Connection *connection)
 	bool   finished;
 	uint32 wanted = 0;
 
-	if (connection->phase != PHASE_CLOSED && unconsumed(&connection->output) > 0)
+	if (connection->phase != PHASE_CLOSED && has_output_to_send(connection))
 		send_output(connection);
 	else if (handshake_is_stalled(connection) && tls_resume(connection->tls) < 0)
 		close_unless_blocked(connection);
@@ -434,7 +467,7 @@ connection_settle(Connection *connection)
 	connection->framed -= compact(&connection->input);
 	if (!finished && !connection->input_ended && !connection_input_is_full(connection))
 		wanted |= POLL_READABLE;
-	if (unconsumed(&connection->output) > 0)
+	if (has_output_to_send(connection))
 		wanted |= POLL_WRITABLE;
 	if (handshake_is_stalled(connection))
 		wanted = POLL_WRITABLE;

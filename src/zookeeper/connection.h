@@ -7,6 +7,7 @@
  * - Buffers grow with the bytes that have come, never with a length that a frame claims. An idle
  *	 connection has none.
  * - All connections together stay within coord.zookeeper_client_memory, give or take one reply.
+ *	 Where a login is required, those without one make room first.
  * - Closing frees nothing, so it is safe anywhere. A closed connection gets TURN_DEAD, and is
  *	 then freed, once no batch refers to it.
  */
@@ -66,6 +67,7 @@ typedef struct Connection
 	bool	   succeeding;	/* the writer may have requests of the session's last connection */
 	bool	   logged_in;	/* a certificate or the users file vouches for the client */
 	bool	   certified;	/* a certificate does */
+	bool	   promised;	/* its session has an id, but does not exist yet (greeting.h) */
 	pgsocket   socket;
 	uint32	   polled_for;
 	Tls		  *tls; /* NULL on the plain port */
@@ -82,12 +84,14 @@ typedef struct Connection
 	size_t		   charged_bytes;  /* its share of the total */
 
 	Moment arrived_at;
+	Moment greeted_at;
 	Moment heard_at;
 	Moment took_output_at;
 	Moment parked_since; /* 0 unless the first request has been parked */
 	Moment retry_at;
 
 	int64	   session; /* 0 until it has one */
+	char	   password[PASSWORD_BYTES];
 	int32	   timeout_ms;
 	int64	   zxid; /* the last that it was told */
 	Caller	   caller;
@@ -110,6 +114,9 @@ extern Connection *connection_create(pgsocket socket, const SockAddr *address);
 
 /* Before anything is read from it. */
 extern void connection_start_tls(Connection *connection);
+
+/* Whether it must log in, and has not. */
+extern bool connection_is_stranger(const Connection *connection);
 
 /* Closes it at once, or when its output is sent. A reason is logged. */
 extern void connection_close(Connection *connection, const char *reason);

@@ -1,7 +1,8 @@
 #include "postgres.h"
 
 #include "base/counter.h"
-#include "session/session.h"
+#include "base/settings.h"
+#include "session/deadline.h"
 #include "utils/hsearch.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/greeting.h"
@@ -27,33 +28,32 @@ attachments(void)
 	return table;
 }
 
+/* Without a session, this says that the one asked for has expired. */
 static void
-answer_handshake(Connection *connection, const Grant *grant, int32 timeout_ms)
+answer_handshake(Connection *connection)
 {
 	Handshake granted;
 
 	decode_handshake(connection_request(connection), &granted);
-	granted.timeout_ms = timeout_ms;
+	granted.timeout_ms = connection->timeout_ms;
 	granted.read_only = on_standby;
-	granted.session = grant->session;
-	granted.password = (Bytes){grant->password, PASSWORD_BYTES};
+	granted.session = connection->session;
+	granted.password = (Bytes){connection->password, PASSWORD_BYTES};
 	encode_welcome(connection_output(connection), &granted);
 	connection_finish_request(connection);
+	connection->phase = PHASE_OPEN;
+	connection->greeted_at = connection->heard_at = clock_now();
 }
 
-void
-greeting_welcome(Connection *connection, const Grant *grant)
+static void
+attach(Connection *connection)
 {
 	bool		found;
-	Attachment *attachment = hash_search(attachments(), &grant->session, HASH_ENTER, &found);
+	Attachment *attachment = hash_search(attachments(), &connection->session, HASH_ENTER, &found);
 
 	if (found)
 		connection_close(attachment->connection, NULL);
 	attachment->connection = connection;
-	connection->session = grant->session;
-	connection->phase = PHASE_OPEN;
-	connection->heard_at = clock_now();
-	answer_handshake(connection, grant, connection->timeout_ms);
 }
 
 void
@@ -65,10 +65,12 @@ greeting_forget(Connection *connection)
 		hash_search(attachments(), &connection->session, HASH_REMOVE, NULL);
 }
 
-long
-greeting_count_sessions(void)
+/* A standby's sessions exist only as its attachments. */
+static bool
+has_room(void)
 {
-	return hash_get_num_entries(attachments());
+	return (on_standby ? hash_get_num_entries(attachments()) : deadline_count()) <
+		   setting_max_sessions;
 }
 
 /* Such a client has seen a state that we do not have, so it had better try another server. */
@@ -82,23 +84,67 @@ refuse_if_ahead(Connection *connection, const Handshake *handshake)
 }
 
 void
-greeting_agree_on_terms(Connection *connection, const Handshake *handshake)
+greeting_promise(Connection *connection, const Handshake *handshake, int64 session,
+				 const char *password)
 {
+	connection->promised = true;
+	connection->session = session;
+	memcpy(connection->password, password, PASSWORD_BYTES);
 	connection->timeout_ms = Min(Max(handshake->timeout_ms, setting_zookeeper_min_timeout_ms),
 								 setting_zookeeper_max_timeout_ms);
 
 	/* A client that comes from a standby brings its watches into a new session. */
 	connection->zxid = handshake->last_zxid;
 	connection->resuming = handshake->last_zxid > 0;
+
+	/* A client that is hung up on tries again. A broken promise is an expiry, which Java's does
+	 * not. */
+	if (!has_room())
+		greeting_conclude(connection, false);
+	else if (connection_is_stranger(connection))
+		answer_handshake(connection);
+}
+
+bool
+greeting_owes_session(const Connection *connection)
+{
+	return connection->promised &&
+		   (connection->phase == PHASE_GREETING || !connection_is_stranger(connection));
+}
+
+void
+greeting_open_session(Connection *connection)
+{
+	if (on_standby)
+		greeting_conclude(connection, has_room());
+	else
+		connection_set_turn(connection, TURN_QUEUED);
+}
+
+void
+greeting_conclude(Connection *connection, bool opened)
+{
+	if (!opened)
+	{
+		connection_close(connection, "no session could be opened; see coord.max_sessions");
+		return;
+	}
+	connection->promised = false;
+	attach(connection);
+	if (connection->phase == PHASE_GREETING)
+		answer_handshake(connection);
 }
 
 void
 greeting_ask_for_session(Connection *connection, const Handshake *handshake)
 {
+	char password[PASSWORD_BYTES];
+
 	if (refuse_if_ahead(connection, handshake))
 		return;
-	greeting_agree_on_terms(connection, handshake);
-	connection_set_turn(connection, TURN_QUEUED);
+	if (!pg_strong_random(password, sizeof(password)))
+		elog(ERROR, "could not generate a session's password");
+	greeting_promise(connection, handshake, counter_next(), password);
 }
 
 /* Takes the same time wherever the two differ. */
@@ -119,7 +165,6 @@ void
 greeting_resume(Connection *connection, const Handshake *handshake)
 {
 	Session		session;
-	Grant		grant = {0};
 	CoordResult result = RESULT_SESSION_EXPIRED;
 
 	if (refuse_if_ahead(connection, handshake))
@@ -132,18 +177,19 @@ greeting_resume(Connection *connection, const Handshake *handshake)
 		connection_park(connection);
 	else if (result != RESULT_OK)
 	{
-		answer_handshake(connection, &grant, 0);
+		answer_handshake(connection);
 		connection_close_after_output(connection, NULL);
 	}
 	else
 	{
-		grant.session = session.id;
-		memcpy(grant.password, handshake->password.start, PASSWORD_BYTES);
+		connection->session = session.id;
+		memcpy(connection->password, handshake->password.start, PASSWORD_BYTES);
 		connection->timeout_ms = session.timeout_ms;
 		connection->zxid = handshake->last_zxid;
 		connection->resuming = true;
 		connection->succeeding = true;
-		greeting_welcome(connection, &grant);
+		attach(connection);
+		answer_handshake(connection);
 	}
 }
 
@@ -153,9 +199,11 @@ greeting_renew(Connection *connection)
 	if (connection->phase != PHASE_OPEN)
 		return;
 	connection->heard_at = clock_now();
+	if (on_standby || connection->promised)
+		return;
 
 	/* The session may be over because the running batch has closed it, and then a reply is due. */
-	if (!on_standby && session_renew(&connection->caller, connection->session) != RESULT_OK &&
+	if (session_renew(&connection->caller, connection->session) != RESULT_OK &&
 		connection->turn != TURN_WRITER)
 		connection_close(connection, NULL);
 }

@@ -4,25 +4,30 @@
  * Invariants:
  * - A session has at most one open connection.
  * - Only a session that came through this door can be resumed, and only with its password.
+ * - A stranger uses up no session. The protocol has the handshake answered before the login, so it
+ *	 is only promised one: an id and a password, which are forgotten with its connection. The
+ *	 session is opened at the login, before that is answered and before any further request.
  */
 #ifndef COORD_GREETING_H
 #define COORD_GREETING_H
 
 #include "zookeeper/connection.h"
-#include "zookeeper/writer.h"
 
-/* Resumes a session, which needs a transaction, or leaves the connection queued for a new one. */
+/* Answer a handshake. Resuming needs a transaction. */
 extern void greeting_resume(Connection *connection, const Handshake *handshake);
 extern void greeting_ask_for_session(Connection *connection, const Handshake *handshake);
 
-/* Takes from the handshake what a new session needs. */
-extern void greeting_agree_on_terms(Connection *connection, const Handshake *handshake);
+/* Promises it that session. */
+extern void greeting_promise(Connection *connection, const Handshake *handshake, int64 session,
+							 const char *password);
 
-/* Of those that have a connection. */
-extern long greeting_count_sessions(void);
+/* Whether the promised session is to be opened now, and doing so, which may queue the connection.
+ */
+extern bool greeting_owes_session(const Connection *connection);
+extern void greeting_open_session(Connection *connection);
 
-/* Answers the handshake. */
-extern void greeting_welcome(Connection *connection, const Grant *grant);
+/* The promised session has been opened, or cannot be. */
+extern void greeting_conclude(Connection *connection, bool opened);
 
 /* The client was heard from. Closes the connection if its session is over. */
 extern void greeting_renew(Connection *connection);

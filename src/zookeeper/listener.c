@@ -73,6 +73,14 @@ look_after(Connection *connection, Moment now)
 		return;
 	}
 
+	/* Or digests that prove nothing would keep its connection, and watches from before a reload. */
+	if (connection_is_stranger(connection) &&
+		(now - connection->greeted_at) / 1000 > connection->timeout_ms)
+	{
+		connection_close(connection, "it has not authenticated within its session timeout");
+		return;
+	}
+
 	/* We have stopped reading, so we cannot tell whether it pings, only whether it is to blame. */
 	if (connection_input_is_full(connection) &&
 		(waits_for_us || connection->took_output_at > connection->heard_at))

@@ -57,17 +57,11 @@ login_by_certificate(Connection *connection)
 }
 
 bool
-login_is_done(const Connection *connection)
-{
-	return connection->logged_in || !security_requires_login();
-}
-
-bool
 login_refuses(Connection *connection, int32 opcode)
 {
 	Reply reply;
 
-	if (login_is_done(connection) || opcode == OP_AUTH || opcode == OP_SASL)
+	if (!connection_is_stranger(connection) || opcode == OP_AUTH || opcode == OP_SASL)
 		return false;
 	reply = reply_begin(connection);
 	reply_end(connection, &reply, ZK_LOGIN_REQUIRED);

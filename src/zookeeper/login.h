@@ -15,9 +15,6 @@
 /* Takes note of the client's certificate, if it has shown one. */
 extern void login_by_certificate(Connection *connection);
 
-/* Whether the client has logged in, or need not. */
-extern bool login_is_done(const Connection *connection);
-
 /* Unless the client may send that request, refuses it, ends the connection and returns true. */
 extern bool login_refuses(Connection *connection, int32 opcode);
 

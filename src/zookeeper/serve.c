@@ -166,8 +166,9 @@ serve_request(Connection *connection)
 static bool
 has_work(const Connection *connection)
 {
-	return connection->phase < PHASE_CLOSING && connection->requests > 0 &&
-		   !connection_output_is_full(connection);
+	return connection->phase < PHASE_CLOSING &&
+		   (greeting_owes_session(connection) ||
+			(connection->requests > 0 && !connection_output_is_full(connection)));
 }
 
 static void
@@ -178,7 +179,9 @@ serve_connection(Connection *connection, Moment stop_at)
 		CHECK_FOR_INTERRUPTS();
 		serving = connection;
 		served_from = connection->output.len;
-		if (connection->phase == PHASE_GREETING)
+		if (greeting_owes_session(connection))
+			greeting_open_session(connection);
+		else if (connection->phase == PHASE_GREETING)
 			serve_greeting(connection);
 		else
 			serve_request(connection);

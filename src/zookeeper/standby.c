@@ -5,7 +5,6 @@
 #include "access/xlog.h"
 #include "access/xlogrecovery.h"
 #include "base/database.h"
-#include "base/settings.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "log/history.h"
@@ -113,18 +112,11 @@ void
 standby_greet(Connection *connection, const Handshake *handshake)
 {
 	static int64 opened;
-	Grant		 grant = {.session = -(MyStartTimestamp + ++opened)};
 
-	memcpy(grant.password, LOCAL_PASSWORD, PASSWORD_BYTES);
 	if (handshake->last_zxid > changelog_last_drawn())
 		connection_close(connection, "it has seen a higher zxid than this standby has replayed");
-	else if (greeting_count_sessions() >= setting_max_sessions)
-		connection_close(connection, "no session could be opened; see coord.max_sessions");
 	else
-	{
-		greeting_agree_on_terms(connection, handshake);
-		greeting_welcome(connection, &grant);
-	}
+		greeting_promise(connection, handshake, -(MyStartTimestamp + ++opened), LOCAL_PASSWORD);
 }
 
 bool

@@ -45,7 +45,7 @@ extern int64 standby_horizon(Snapshot snapshot);
 /* Whether the handshake is one for a standby. Needs no transaction. */
 extern bool standby_admits(const Handshake *handshake);
 
-/* Opens a local session, or closes the connection. Needs the round's snapshot. */
+/* Promises a local session, or closes the connection. Needs the round's snapshot. */
 extern void standby_greet(Connection *connection, const Handshake *handshake);
 
 /* Whether the request is one that only the primary serves, and its answer here. */

@@ -6,7 +6,6 @@
 #include "miscadmin.h"
 #include "zookeeper/acceptor.h"
 #include "zookeeper/feed.h"
-#include "zookeeper/login.h"
 #include "zookeeper/reserved.h"
 #include "zookeeper/standby.h"
 #include "zookeeper/translate.h"
@@ -248,7 +247,7 @@ words_find(Bytes input)
 void
 words_answer(const Word *word, Connection *connection)
 {
-	if (word->confidential && !login_is_done(connection))
+	if (word->confidential && connection_is_stranger(connection))
 		appendStringInfo(connection_output(connection),
 						 "%s is not executed because it needs a client certificate.\n", word->name);
 	else

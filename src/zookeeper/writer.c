@@ -65,18 +65,12 @@ end_answer(int body, Status status, size_t logged)
 }
 
 static Status
-open_session(Caller *caller, int32 timeout_ms)
+open_session(const Run *run)
 {
-	const char *name = psprintf("ZooKeeper client %s", translate_address(caller->address));
-	Session		session;
-	Grant		grant;
+	const char *name = psprintf("ZooKeeper client %s", translate_address(&run->address));
+	CoordResult result = session_open_as(run->session, run->password, run->timeout_ms, name);
 
-	if (session_open(caller, timeout_ms, name, false, &session) != RESULT_OK)
-		return ZK_HANG_UP;
-	grant.session = session.id;
-	memcpy(grant.password, translate_password(&session), PASSWORD_BYTES);
-	appendBinaryStringInfo(&outcome, (char *) &grant, sizeof(grant));
-	return ZK_OK;
+	return result == RESULT_OK ? ZK_OK : ZK_HANG_UP;
 }
 
 /* Returns whether the connection's next request may run. */
@@ -114,11 +108,11 @@ answer_run(const Run *run, Bytes identities, Bytes frames)
 
 		caller.identities = lappend(caller.identities, unconstify(char *, identity.start));
 	}
-	if (run->session == 0)
+	if (frames.length == 0)
 	{
 		int body = begin_answer();
 
-		status = open_session(&caller, run->timeout_ms);
+		status = open_session(run);
 		end_answer(body, status, changelog_pending_length());
 	}
 	while (more && decode_frame(frames, REQUEST_MAX_BYTES, &frame) == FRAME_COMPLETE)

@@ -42,9 +42,10 @@ typedef struct WriterSegment
 /* Consecutive writes of one connection. */
 typedef struct Run
 {
-	int64	 session;	  /* 0 to open one; then there are no frames, and the body is a Grant */
-	int32	 timeout_ms;  /* of the session to open */
-	int32	 patience_ms; /* for the first request; see Caller */
+	int64	 session; /* without frames, the run opens it with... */
+	char	 password[PASSWORD_BYTES];
+	int32	 timeout_ms;
+	int32	 patience_ms;		/* for the first request; see Caller */
 	uint32	 identities_length; /* C strings, one after another */
 	uint32	 frames_length;
 	SockAddr address;
@@ -56,12 +57,6 @@ typedef struct Answer
 	uint32 body_length;
 	uint64 logged; /* the length of the transaction's records once the request had run */
 } Answer;
-
-typedef struct Grant
-{
-	int64 session;
-	char  password[PASSWORD_BYTES];
-} Grant;
 
 /* Takes a part off the front of a message. */
 static inline Bytes

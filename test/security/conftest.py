@@ -43,6 +43,13 @@ class SecureDoor(Door):
         self.cluster.configure(settings)
         wait_until(lambda: "the users file" in self.cluster.log(start), "the listener to reload")
 
+    def standby(self):
+        """It ends with the test, if this door is from new_door."""
+        ports = {"coord.zookeeper_port": free_port(), "coord.zookeeper_secure_port": free_port()}
+        door = SecureDoor(self.new_cluster(ports, self.cluster), self.authority)
+        door.wait_for_log("serving read-only ZooKeeper clients")
+        return door
+
     def use_users(self, content):
         self.reload({"coord.zookeeper_users_file":
                      write_private(self.cluster.folder / "other.conf", content)})
@@ -92,6 +99,7 @@ def new_door(new_cluster, authority):
     """new_door(settings) starts a server that only this test uses. Its ports may stay shut."""
     def start(settings={}):
         door = SecureDoor(new_cluster({**secure_settings(authority), **settings}), authority)
+        door.new_cluster = new_cluster
         door.db.connect().run("CREATE EXTENSION pg_coord")
         return door
 

@@ -9,7 +9,7 @@ from kazoo.exceptions import NoAuthError
 from kazoo.security import CREATOR_ALL_ACL
 from puresasl.client import SASLClient
 
-from harness import free_port, program, raises_sqlstate, wait_until
+from harness import program, raises_sqlstate, wait_until
 from harness.process import run
 from harness.wire import (AUTH_FAILED, LOGIN_REQUIRED, NO_AUTH, OK, OPEN, Event, Reply, ask)
 
@@ -238,12 +238,28 @@ def test_a_bad_users_file_is_named_and_changes_nothing(door):
     assert log_in(door.connect()) == OK
 
 
-def test_a_standby_asks_for_the_same(new_door, new_cluster):
+def test_a_standby_asks_for_the_same_before_and_after_its_promotion(new_door, kazoo):
     primary = new_door().install()
-    standby = type(primary)(new_cluster({"coord.zookeeper_port": free_port(),
-                                         "coord.zookeeper_secure_port": free_port()},
-                                        primary.cluster), primary.authority)
-    standby.wait_for_log("serving read-only ZooKeeper clients")
-    stranger, ann = (standby.connect_securely(ending=b"\1") for _ in range(2))
-    log_in(ann)
-    assert [wire.call("get", "/", False).status for wire in (stranger, ann)] == [LOGIN_REQUIRED, OK]
+    primary.db.connect().run("SELECT coord.set_acl(coord.create('/ann', 'hers'), '{sasl:ann:r}')")
+    door = primary.standby()
+
+    def statuses():
+        stranger, ann, admin, by_hash = (door.connect_securely(ending=b"\1") for _ in range(4))
+        log_in(ann)
+        log_in(admin, "admin", "admin-secret")
+        by_hash.ok("auth", 0, "digest", "super:test")
+        root, other = (door.connect_securely(door.authority.issue(subject), ending=b"\1")
+                       for subject in ("CN=root,O=Shop", "CN=other"))
+        return [wire.call("get", "/ann", False).status
+                for wire in (stranger, other, ann, admin, by_hash, root)]
+
+    assert statuses() == [LOGIN_REQUIRED, NO_AUTH, OK, OK, OK, OK]
+    client = kazoo(door.secure_address, use_ssl=True, ca=str(door.authority.file), read_only=True,
+                   sasl_options=sasl_options(ANN))
+    assert client.get("/ann")[0] == b"hers"
+    door.cluster.promote()
+    door.wait_until_open()
+    assert statuses() == [LOGIN_REQUIRED, NO_AUTH, OK, OK, OK, OK]
+    wait_until(lambda: client.client_state == "CONNECTED")
+    assert client.retry(client.get, "/ann")[0] == b"hers"
+    assert client.create("/promoted") == "/promoted"
