@@ -116,6 +116,7 @@ add_run(Connection *connection)
 	Run		  run = {.session = connection->session,
 					 .timeout_ms = connection->timeout_ms,
 					 .patience_ms = patience_of(connection),
+					 .retried = connection->parked_since != 0,
 					 .frames_length = frames.length,
 					 .address = connection->address};
 	ListCell *identity;

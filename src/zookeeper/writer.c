@@ -75,7 +75,7 @@ open_session(const Run *run)
 
 /* Returns whether the connection's next request may run. */
 static bool
-answer_request(Caller *caller, int64 session, Bytes frame, Status *status)
+answer_request(Caller *caller, int64 session, Bytes frame, bool retried, Status *status)
 {
 	int		body = begin_answer();
 	Request request;
@@ -87,7 +87,7 @@ answer_request(Caller *caller, int64 session, Bytes frame, Status *status)
 	if (*status == ZK_OK)
 	{
 		savepoints += writes_need_savepoint(&request);
-		*status = writes_run(caller, session, &request, &outcome);
+		*status = writes_run(caller, session, &request, retried, &outcome);
 	}
 	end_answer(body, *status, changelog_pending_length());
 	return *status != ZK_WOULD_BLOCK && *status != ZK_HANG_UP && *status != ZK_SESSION_EXPIRED &&
@@ -100,6 +100,7 @@ answer_run(const Run *run, Bytes identities, Bytes frames)
 	Caller caller = {.address = &run->address, .patience_ms = run->patience_ms};
 	Status status = ZK_OK;
 	Bytes  frame;
+	bool   retried = run->retried;
 	bool   more = true;
 
 	while (identities.length > 0)
@@ -120,8 +121,9 @@ answer_run(const Run *run, Bytes identities, Bytes frames)
 		MemoryContext outer = MemoryContextSwitchTo(request_context);
 
 		message_take(&frames, FRAME_PREFIX_BYTES + frame.length);
-		more = answer_request(&caller, run->session, frame, &status) && !batch_is_spent();
+		more = answer_request(&caller, run->session, frame, retried, &status) && !batch_is_spent();
 		caller.patience_ms = WRITER_MIN_PATIENCE_MS;
+		retried = false;
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(request_context);
 	}

@@ -46,6 +46,7 @@ typedef struct Run
 	char	 password[PASSWORD_BYTES];
 	int32	 timeout_ms;
 	int32	 patience_ms;		/* for the first request; see Caller */
+	bool	 retried;			/* the first request has been parked */
 	uint32	 identities_length; /* C strings, one after another */
 	uint32	 frames_length;
 	SockAddr address;

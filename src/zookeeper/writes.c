@@ -295,7 +295,7 @@ run_in_savepoint(Caller *caller, int64 session, const Request *request, bool loc
 }
 
 Status
-writes_run(Caller *caller, int64 session, const Request *request, StringInfo out)
+writes_run(Caller *caller, int64 session, const Request *request, bool retried, StringInfo out)
 {
 	int	   start = out->len;
 	Status status;
@@ -303,9 +303,12 @@ writes_run(Caller *caller, int64 session, const Request *request, StringInfo out
 	if (!writes_need_savepoint(request))
 		return run_operation(caller, session, request, out);
 
-	/* Locking first costs a second lookup of each node, and is needed only where others write. */
-	status = run_in_savepoint(caller, session, request, false, out);
-	if (status == ZK_WOULD_BLOCK && request->opcode == OP_MULTI)
+	/*
+	 * Locking first costs a second lookup of each node, and is needed only where others write. A
+	 * retry always does, or it would leave dead rows each time until the open transaction ends.
+	 */
+	status = run_in_savepoint(caller, session, request, retried, out);
+	if (status == ZK_WOULD_BLOCK && request->opcode == OP_MULTI && !retried)
 	{
 		out->len = start;
 		status = run_in_savepoint(caller, session, request, true, out);

@@ -12,6 +12,7 @@ extern bool writes_include(int32 opcode);
 extern bool writes_need_savepoint(const Request *request);
 
 /* Appends the reply's body to out. Unless it returns ZK_OK it has changed nothing. */
-extern Status writes_run(Caller *caller, int64 session, const Request *request, StringInfo out);
+extern Status writes_run(Caller *caller, int64 session, const Request *request, bool retried,
+						 StringInfo out);
 
 #endif

@@ -72,6 +72,23 @@ def test_an_open_transaction_parks_only_the_requests_that_need_its_nodes(door, z
     assert parked[1].reply().body[0][0][2][0].version == 51
 
 
+def test_a_parked_multi_does_not_write_again_at_every_retry(new_door):
+    door = new_door().install()
+    wire, observer, holder = door.connect(), door.db.connect(), door.db.connect()
+    free, held, value = wire.create("/free"), wire.create("/held"), bytes(500000)
+
+    def ended_transactions():
+        return observer.value("SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint")
+
+    with holder.transaction():
+        holder.run("SELECT coord.set(%s, 'sql')", held)
+        before = ended_transactions()
+        wire.send(("multi", [("set", free, value, -1), ("set", held, b"wire", -1)]))
+        wait_until(lambda: ended_transactions() > before + 50)
+        assert observer.value("SELECT pg_total_relation_size('coord_store.node')") < 2 * len(value)
+    assert [stat.version for _, _, (stat,) in wire.reply().body[0]] == [1, 2]
+
+
 def test_a_large_parked_write_neither_stops_pings_nor_keeps_a_dead_client(door, sql, home):
     observer, wire = door.db.connect(), door.connect(timeout_ms=3000)
     with sql.transaction():
