@@ -278,11 +278,10 @@ connection_receive(Connection *connection)
 		close_unless_blocked(connection);
 		return false;
 	}
-	if (length == 0)
-	{
+	if (length == 0 || (connection->tls && tls_input_has_ended(connection->tls)))
 		connection->input_ended = true;
+	if (length == 0)
 		return false;
-	}
 	appendBinaryStringInfo(allocated(&connection->input), chunk, (int) length);
 	find_frames(connection);
 	if (!was_waiting)

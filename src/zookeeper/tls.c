@@ -213,6 +213,12 @@ tls_receive(Tls *tls, char *buffer, int size)
 	return length == 0 || (outcome < 0 && errno != EAGAIN) ? outcome : length;
 }
 
+bool
+tls_input_has_ended(const Tls *tls)
+{
+	return (SSL_get_shutdown(tls) & SSL_RECEIVED_SHUTDOWN) != 0;
+}
+
 ssize_t
 tls_send(Tls *tls, const char *bytes, int length)
 {
@@ -291,6 +297,7 @@ void tls_free(Tls *tls) { pg_unreachable(); }
 ssize_t tls_receive(Tls *tls, char *buffer, int size) { pg_unreachable(); }
 ssize_t tls_send(Tls *tls, const char *bytes, int length) { pg_unreachable(); }
 const char *tls_problem(void) { pg_unreachable(); }
+bool tls_input_has_ended(const Tls *tls) { pg_unreachable(); }
 bool tls_is_stalled(const Tls *tls) { pg_unreachable(); }
 ssize_t tls_resume(Tls *tls) { pg_unreachable(); }
 size_t tls_bytes(const Tls *tls) { pg_unreachable(); }

@@ -34,6 +34,9 @@ extern ssize_t	   tls_receive(Tls *tls, char *buffer, int size);
 extern ssize_t	   tls_send(Tls *tls, const char *bytes, int length);
 extern const char *tls_problem(void);
 
+/* Whether the client has said goodbye, which a read may have found behind its data. */
+extern bool tls_input_has_ended(const Tls *tls);
+
 /* Whether the handshake waits for room in the socket. tls_resume goes on, and fails as they do. */
 extern bool	   tls_is_stalled(const Tls *tls);
 extern ssize_t tls_resume(Tls *tls);

@@ -122,6 +122,20 @@ def test_the_wrong_protocol_for_a_port_ends_the_connection(door):
             assert read_to_end(connection)[:1] in (b"", b"\x15")  # nothing, or an alert
 
 
+def test_a_goodbye_that_comes_with_a_request_is_noticed(door):
+    door.reload({"coord.zookeeper_max_session_timeout": "1h"})
+    wire = door.connect_securely(door.authority.issue("CN=app"), timeout_ms=3600000)
+    with door.frozen("listener"):
+        wire.send(("ping",))
+        wire.socket.setblocking(False)
+        with pytest.raises(ssl.SSLWantReadError):
+            wire.socket.unwrap()
+    wire.socket.settimeout(60)
+    assert wire.reply().status == OK
+    with pytest.raises(ssl.SSLZeroReturnError):
+        wire.socket.recv(1)
+
+
 def test_half_finished_handshakes_stall_nobody_and_count_as_memory(door):
     door.reload({"coord.zookeeper_client_memory": "4MB"})
     certificate = door.authority.issue("CN=app")
