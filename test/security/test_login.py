@@ -100,6 +100,12 @@ def test_a_stranger_may_do_nothing(door, digest, request_):
     assert not door.db.connect().value("SELECT coord.exists('/stranger')")
 
 
+def test_null_credentials_are_empty_ones(door):
+    wire = door.connect()
+    wire.ok("auth", 0, "digest", None)
+    assert wire.call("ping").status == LOGIN_REQUIRED
+
+
 def test_a_resumed_session_must_log_in_again_and_still_catches_up(door):
     wire = door.connect()
     log_in(wire)
