@@ -95,8 +95,12 @@ source_connect(void)
 		exit(EXIT_FAILURE);
 	}
 	if (!await(&connected, CONNECT_SECONDS))
-		pg_fatal("no ZooKeeper at \"%s\" has answered in %d seconds", options.servers,
-				 CONNECT_SECONDS);
+	{
+		pg_log_error("no ZooKeeper at \"%s\" has answered in %d seconds", options.servers,
+					 CONNECT_SECONDS);
+		pg_log_error_hint("Name its plain clientPort: this program cannot use TLS.");
+		exit(EXIT_FAILURE);
+	}
 	if (options.credentials != NULL)
 		authenticate(options.credentials);
 }

@@ -363,7 +363,8 @@ def test_mistakes_are_explained(db, conn, zookeeper, zk, top, run):
     assert "like zk1:2181" in Importer(db, "127.0.0.1").output(status=1)
     assert "only a superuser or the extension's owner" in run(
         top, "--dbname=options=-crole=pg_monitor", status=1)
-    assert "has answered in 10 seconds" in Importer(db, f"127.0.0.1:{free_port()}").output(status=1)
+    unanswered = Importer(db, f"127.0.0.1:{free_port()}").output(status=1)
+    assert "has answered in 10 seconds" in unanswered and "cannot use TLS" in unanswered
     assert count_nodes(conn) == 0
 
 
