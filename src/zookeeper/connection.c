@@ -457,7 +457,7 @@ connection_settle(Connection *connection)
 		close_unless_blocked(connection);
 	finished = connection->phase == PHASE_CLOSING ||
 			   (connection->input_ended && connection->requests == 0);
-	if (finished && unconsumed(&connection->output) == 0)
+	if (finished && unconsumed(&connection->output) == 0 && clock_now() >= connection->linger_until)
 		connection_close(connection, NULL);
 	if (connection->phase == PHASE_CLOSED)
 		return;

@@ -89,6 +89,7 @@ typedef struct Connection
 	Moment took_output_at;
 	Moment parked_since; /* 0 unless the first request has been parked */
 	Moment retry_at;
+	Moment linger_until; /* it stays open that long after its last reply */
 
 	int64	   session; /* 0 until it has one */
 	char	   password[PASSWORD_BYTES];

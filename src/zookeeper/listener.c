@@ -70,6 +70,8 @@ look_after(Connection *connection, Moment now)
 		if (silent_ms > COURTESY_MS && (!waits_for_us || connection->input_ended))
 			connection_close(connection,
 							 connection->traffic.received ? NULL : "it sent no handshake");
+		else if (connection->linger_until != 0)
+			connection_settle(connection);
 		return;
 	}
 

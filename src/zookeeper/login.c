@@ -14,6 +14,9 @@
 /* A connection's identities travel with each of its runs, and are compared with each ACL entry. */
 #define MAX_IDENTITIES 100
 
+/* If a hang-up follows a SASL failure closely, the Java client may report only the hang-up. */
+#define LINGER_MS 500
+
 static void
 add_identity(Connection *connection, const char *scheme, const char *id)
 {
@@ -165,7 +168,10 @@ login_by_sasl(Connection *connection, const Request *request, StringInfo out)
 	if (status == ZK_OK)
 		encode_string(out, step.answer);
 	else
+	{
 		pq_sendint32(out, NULL_LENGTH);
+		connection->linger_until = clock_after_ms(LINGER_MS);
+	}
 	return status;
 }
 
