@@ -51,7 +51,8 @@ CREATE FUNCTION coord_store.install() RETURNS void
     AS 'MODULE_PATHNAME', 'coord_install' LANGUAGE c;
 COMMENT ON FUNCTION coord_store.install IS 'starts the change log of a new installation';
 
--- Values are not compressed: that would cost more than the rest of a write.
+-- Values are not compressed: that would cost more than the rest of a write. The key comes before
+-- all that can be NULL, so that it is at a fixed place in a row.
 CREATE TABLE coord_store.node (
     created_rev      bigint      NOT NULL,
     modified_rev     bigint      NOT NULL,
@@ -63,13 +64,13 @@ CREATE TABLE coord_store.node (
     children_version integer     NOT NULL,
     acl_version      integer     NOT NULL,
     num_children     integer     NOT NULL,
-    session          bigint,
-    ttl_ms           bigint,
-    sweep_at         timestamptz,
     depth            smallint    NOT NULL,
     container        boolean     NOT NULL,
     path             text COLLATE "C" NOT NULL,
     acl              coord_store.acl NOT NULL,
+    session          bigint,
+    ttl_ms           bigint,
+    sweep_at         timestamptz,
     data             bytea,
     PRIMARY KEY (depth, path)
 ) USING heap WITH (fillfactor = 80, toast_tuple_target = 4080);

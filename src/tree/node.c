@@ -23,10 +23,10 @@ static const size_t node_columns[] = {
 	offsetof(TreeNode, modified_at),  offsetof(TreeNode, children_created),
 	offsetof(TreeNode, version),	  offsetof(TreeNode, children_version),
 	offsetof(TreeNode, acl_version),  offsetof(TreeNode, num_children),
+	offsetof(TreeNode, depth),		  offsetof(TreeNode, container),
+	offsetof(TreeNode, path),		  offsetof(TreeNode, acl),
 	offsetof(TreeNode, session),	  offsetof(TreeNode, ttl_ms),
-	offsetof(TreeNode, sweep_at),	  offsetof(TreeNode, depth),
-	offsetof(TreeNode, container),	  offsetof(TreeNode, path),
-	offsetof(TreeNode, acl),		  offsetof(TreeNode, data),
+	offsetof(TreeNode, sweep_at),	  offsetof(TreeNode, data),
 };
 
 const StoreTable node_table = STORE_TABLE("node", node_columns);
