@@ -14,7 +14,7 @@
  *	 reads.c		one request				watches.c	armed watches; catchup.c after a reconnect
  *	 login.c		identities				security.c	who gets in, and where
  *	 tls.c			with subject.c			sasl.c		with users.c and jaas.c
- *	 standby.c		read-only mode
+ *	 standby.c		read-only mode			memo.c		costly parts of replies
  *
  * Invariants:
  * - A connection's requests take effect and are answered in order. Only a ping may overtake.
