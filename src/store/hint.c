@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "access/tableam.h"
+#include "access/heapam.h"
 #include "base/shared.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
@@ -77,23 +77,55 @@ is_within(Table *table, const RowId *row)
 	return ItemPointerGetBlockNumber(row) < table->blocks;
 }
 
+/* Follows a HOT chain on a pinned page. Says whether the page has room to update what it finds. */
+static bool
+search_chain(Relation heap, Buffer page, RowId row, Snapshot snapshot, HeapTuple found, bool *roomy)
+{
+	bool visible;
+
+	LockBuffer(page, BUFFER_LOCK_SHARE);
+	visible = heap_hot_search_buffer(&row, heap, page, snapshot, found, NULL, true);
+	*roomy = !visible || PageGetHeapFreeSpace(BufferGetPage(page)) >= 2 * (Size) found->t_len;
+	LockBuffer(page, BUFFER_LOCK_UNLOCK);
+	return visible;
+}
+
+/*
+ * An index scan prunes a page as soon as it is past its fillfactor, which is after every update.
+ * Waiting until the room is needed has one pruning pay for several.
+ */
+static bool
+fetch(Relation heap, RowId row, Snapshot snapshot, TupleTableSlot *slot)
+{
+	HeapTuple found = &((BufferHeapTupleTableSlot *) slot)->base.tupdata;
+	Buffer	  page;
+	bool	  visible;
+	bool	  roomy;
+
+	ExecClearTuple(slot);
+	page = ReadBuffer(heap, ItemPointerGetBlockNumber(&row));
+	visible = search_chain(heap, page, row, snapshot, found, &roomy);
+	if (!roomy)
+	{
+		heap_page_prune_opt(heap, page);
+		visible = search_chain(heap, page, row, snapshot, found, &roomy);
+	}
+	if (visible)
+		ExecStorePinnedBufferHeapTuple(found, slot, page);
+	else
+		ReleaseBuffer(page);
+	return visible;
+}
+
 bool
 hint_find(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot)
 {
-	Hint				 hint = hints[key->hash & mask];
-	IndexFetchTableData *fetch;
-	bool				 again = false;
-	bool				 found;
-
-	if (hint.tag != tag_of(key) || !is_within(key->table, &hint.row))
-		return false;
+	Hint hint = hints[key->hash & mask];
 
 	/* What SnapshotSelf sees is the latest at that moment, and it costs nothing to take. */
-	fetch = table_index_fetch_begin(key->table->heap);
-	found = table_index_fetch_tuple(fetch, &hint.row, snapshot ? snapshot : SnapshotSelf, slot,
-									&again, NULL);
-	table_index_fetch_end(fetch);
-	return found && row_key_matches(key, slot);
+	return hint.tag == tag_of(key) && is_within(key->table, &hint.row) &&
+		   fetch(key->table->heap, hint.row, snapshot ? snapshot : SnapshotSelf, slot) &&
+		   row_key_matches(key, slot);
 }
 
 void

@@ -94,6 +94,10 @@ describe(Table *table)
 
 	if (RelationGetNumberOfAttributes(table->heap) != table->layout->ncolumns)
 		raise_mismatch(table);
+	if (table->heap->rd_rel->relam != HEAP_TABLE_AM_OID)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("table \"coord_store.%s\" must use the access method heap",
+					   table->layout->name));
 	table->seed = hash_combine64(MyDatabaseId, compat_relation_file(table->heap));
 	table->blocks = 0;
 	describe_key(table);

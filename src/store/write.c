@@ -64,7 +64,8 @@ begin_write(const StoreTable *layout)
 static TupleTableSlot *
 slot_with(const Table *table, const void *row)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(table->heap), &TTSOpsVirtual);
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(table->heap), &TTSOpsHeapTuple);
 
 	row_to_slot(table, row, slot);
 	return slot;
@@ -138,7 +139,7 @@ store_scan_update(StoreScan *scan, void *row)
 
 		table_end(begin_write(scan->table->layout));
 		scan->update =
-			MakeSingleTupleTableSlot(RelationGetDescr(scan->table->heap), &TTSOpsVirtual);
+			MakeSingleTupleTableSlot(RelationGetDescr(scan->table->heap), &TTSOpsHeapTuple);
 		MemoryContextSwitchTo(outer);
 	}
 	row_to_slot(scan->table, row, scan->update);

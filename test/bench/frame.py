@@ -13,6 +13,8 @@ from .table import Row
 
 T = TypeVar("T")
 
+WAL_SIZE, WAL_SEGMENTS = "2GB", 128
+
 # An ordinary role, because the owner skips the checks of permissions.
 USER = "app"
 
@@ -43,6 +45,19 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+class WarmCluster(Cluster):
+    """Has WAL segments to reuse, like any server in use. A new one stops to zero each first."""
+
+    segments = 0
+
+    def __enter__(self) -> Cluster:
+        with self.start().connect() as conn:
+            for _ in range(self.segments):
+                conn.run("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")
+            conn.run("CHECKPOINT")
+        return self
+
+
 @dataclass
 class Bench:
     seconds: int
@@ -61,8 +76,11 @@ class Bench:
 
     def cluster(self, settings: Optional[Settings] = None) -> Cluster:
         """A server that syncs its commits, to be used in a with statement."""
-        return Cluster({"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB",
-                        "max_connections": max(self.clients) + 100, **(settings or {})})
+        cluster = WarmCluster({"fsync": "on", "shared_buffers": "1GB", "min_wal_size": WAL_SIZE,
+                               "max_wal_size": WAL_SIZE, "checkpoint_warning": 0,
+                               "max_connections": max(self.clients) + 100, **(settings or {})})
+        cluster.segments = min(self.scaled(WAL_SEGMENTS), WAL_SEGMENTS)
+        return cluster
 
     @contextmanager
     def database_on_tcp(self) -> Iterator[Database]:
