@@ -8,6 +8,7 @@
 #include "zookeeper/batch.h"
 #include "zookeeper/greeting.h"
 #include "zookeeper/reply.h"
+#include "zookeeper/vigil.h"
 #include "zookeeper/writer.h"
 #include "zookeeper/writes.h"
 
@@ -16,6 +17,8 @@
 #define MESSAGE_BYTES (WRITER_QUEUE_BYTES / 4)
 
 #define MAX_MEMBERS 1024
+
+#define FAST_COMMIT_US 400
 
 typedef struct Outcome
 {
@@ -32,6 +35,7 @@ static shm_mq_handle *from_writer;
 static StringInfoData message; /* empty unless it is still being sent */
 static dlist_head	  outcomes;
 static uint32		  outcomes_received;
+static Vigil		  vigil;
 
 /* The connections whose runs are not answered yet: a ring, oldest first. */
 static Connection *members[MAX_MEMBERS];
@@ -129,6 +133,8 @@ add_run(Connection *connection)
 		appendBinaryStringInfo(&message, lfirst(identity), (int) strlen(lfirst(identity)) + 1);
 	appendBinaryStringInfo(&message, frames.start, (int) frames.length);
 
+	if (member_count == 0)
+		vigil_begin(&vigil, FAST_COMMIT_US);
 	member(member_count++) = connection;
 	connection_set_turn(connection, TURN_WRITER);
 }
@@ -180,8 +186,15 @@ batch_exchange(void)
 		message_read(&outcome->answers, &outcome->position);
 		dlist_push_tail(&outcomes, &outcome->link);
 		outcomes_received++;
+		vigil_end(&vigil);
 	}
 	return !dlist_is_empty(&outcomes);
+}
+
+bool
+batch_is_imminent(void)
+{
+	return member_count == 1 && vigil_polls(&vigil);
 }
 
 bool

@@ -18,6 +18,9 @@ extern void batch_submit(void);
 /* Takes in outcomes, and returns whether any awaits its replies. Exits if the writer has. */
 extern bool batch_exchange(void);
 
+/* Whether an outcome is worth polling for: see vigil.h. */
+extern bool batch_is_imminent(void);
+
 /* Whether a request of the session has been sent and not answered. */
 extern bool batch_includes(int64 session);
 

@@ -171,8 +171,10 @@ run_round(void)
 	bool		  latched;
 	bool		  ticking;
 
-	latched = poller_wait(
-		connection_first(TURN_READY) ? MOMENT_AT_ONCE : Min(next_tick, next_retry), on_socket);
+	latched = poller_wait(connection_first(TURN_READY) || batch_is_imminent()
+							  ? MOMENT_AT_ONCE
+							  : Min(next_tick, next_retry),
+						  on_socket);
 	process_check_signals();
 	security_follow_settings();
 	startup_yield_if_wanted();

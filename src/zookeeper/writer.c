@@ -13,6 +13,7 @@
 #include "worker/process.h"
 #include "worker/yield.h"
 #include "zookeeper/translate.h"
+#include "zookeeper/vigil.h"
 #include "zookeeper/writer.h"
 #include "zookeeper/writes.h"
 #include "zookeeper/zookeeper.h"
@@ -23,6 +24,8 @@
 
 /* Beyond PGPROC_MAX_CACHED_SUBXIDS every snapshot on the server is slower. Lock waits use some. */
 #define BATCH_MAX_SAVEPOINTS (PGPROC_MAX_CACHED_SUBXIDS - 16)
+
+#define PROMPT_CLIENT_US 200
 
 PGDLLEXPORT void coord_writer_main(Datum segment_handle);
 
@@ -245,7 +248,7 @@ answer_batch(void)
 }
 
 static void
-await_run(void)
+sleep_until_run(void)
 {
 	for (;;)
 	{
@@ -257,6 +260,18 @@ await_run(void)
 			return;
 		wait_for_latch(timeout < 0 ? PG_INT32_MAX : timeout, WAIT_WRITER_MAIN);
 	}
+}
+
+static void
+await_run(void)
+{
+	static Vigil vigil;
+
+	vigil_begin(&vigil, PROMPT_CLIENT_US);
+	while (runs_taken == 1 && vigil_polls(&vigil) && !has_run())
+		SPIN_DELAY();
+	sleep_until_run();
+	vigil_end(&vigil);
 }
 
 static void
