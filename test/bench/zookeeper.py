@@ -32,7 +32,10 @@ def races(bench: Bench) -> list[Race]:
 
 
 def large_races(bench: Bench) -> list[Race]:
-    return gets_and_sets("100 KB", Nodes("/large", bench.scaled(100), 102_400), SINGLY)
+    too_many_to_keep = Nodes("/larger", bench.scaled(2000), 102_400)
+    return [Race(f"getData of 100 KB among {too_many_to_keep.count:,} nodes",
+                 Load("get", too_many_to_keep), [SINGLY]),
+            *gets_and_sets("100 KB", Nodes("/large", bench.scaled(100), 102_400), SINGLY)]
 
 
 def measure_watchers(contest: Contest, row: str, watchers: int) -> None:
