@@ -52,6 +52,7 @@ class WarmCluster(Cluster):
 
     def __enter__(self) -> Cluster:
         with self.start().connect() as conn:
+            conn.run("SET synchronous_commit = local")  # Its standby may not exist yet.
             for _ in range(self.segments):
                 conn.run("SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()")
             conn.run("CHECKPOINT")
