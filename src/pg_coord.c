@@ -47,7 +47,8 @@ _PG_init(void)
 	blocker_init();
 	sleeper_init();
 	database_init();
-	store_init();
+	store_hints_init();
+	store_estimates_init();
 	deadline_init();
 	changelog_init(interest_in);
 	ddl_init();

@@ -28,6 +28,15 @@ CREATE FUNCTION coord_store.may_use(owner oid) RETURNS boolean
     AS 'MODULE_PATHNAME', 'coord_may_use' LANGUAGE c STABLE PARALLEL SAFE;
 COMMENT ON FUNCTION coord_store.may_use IS 'whether the current role may use a session of this owner';
 
+CREATE FUNCTION coord_store.whole_data(path text) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'coord_whole_data' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION coord_store.whole_data IS 'a node''s data, as the calling query sees it';
+
+CREATE FUNCTION coord_store.data_of(path text, chunks integer, tail bytea) RETURNS bytea
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN CASE WHEN chunks IS NULL THEN tail ELSE coord_store.whole_data(path) END;
+COMMENT ON FUNCTION coord_store.data_of IS 'a node''s data, from the columns of its row';
+
 CREATE FUNCTION coord_store.text_or_null(bytea) RETURNS text
     AS 'MODULE_PATHNAME', 'coord_text_or_null' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION coord_store.text_or_null IS 'UTF-8 data as text; NULL for other data';
@@ -51,6 +60,15 @@ CREATE FUNCTION coord_store.install() RETURNS void
     AS 'MODULE_PATHNAME', 'coord_install' LANGUAGE c;
 COMMENT ON FUNCTION coord_store.install IS 'starts the change log of a new installation';
 
+-- A large value's leading part. Its end stays in the node's row.
+CREATE TABLE coord_store.chunk (
+    blob   bigint  NOT NULL,
+    number integer NOT NULL,
+    bytes  bytea   NOT NULL,
+    PRIMARY KEY (blob, number)
+) USING heap WITH (toast_tuple_target = 8160);
+ALTER TABLE coord_store.chunk ALTER bytes SET STORAGE external;
+
 -- Values are not compressed: that would cost more than the rest of a write. The key comes before
 -- all that can be NULL, so that it is at a fixed place in a row.
 CREATE TABLE coord_store.node (
@@ -71,10 +89,12 @@ CREATE TABLE coord_store.node (
     session          bigint,
     ttl_ms           bigint,
     sweep_at         timestamptz,
-    data             bytea,
+    blob             bigint,
+    chunks           integer,
+    tail             bytea,
     PRIMARY KEY (depth, path)
 ) USING heap WITH (fillfactor = 80, toast_tuple_target = 4080);
-ALTER TABLE coord_store.node ALTER data SET STORAGE external, ALTER path SET STORAGE main;
+ALTER TABLE coord_store.node ALTER tail SET STORAGE external, ALTER path SET STORAGE main;
 CREATE INDEX node_by_session ON coord_store.node (session) WHERE session IS NOT NULL;
 CREATE INDEX node_by_sweep_at ON coord_store.node (sweep_at) WHERE sweep_at IS NOT NULL;
 
@@ -124,6 +144,7 @@ CREATE TABLE coord_store.history (
 
 -- A dump holds the nodes and the log's newest row, which is above every number in use. Sessions
 -- belong to the server that their clients talk to: after a restore, ephemeral nodes are deleted.
+SELECT pg_catalog.pg_extension_config_dump('coord_store.chunk', '');
 SELECT pg_catalog.pg_extension_config_dump('coord_store.node', '');
 SELECT pg_catalog.pg_extension_config_dump('coord_store.log',
     'WHERE position = (SELECT pg_catalog.max(position) FROM coord_store.log)');

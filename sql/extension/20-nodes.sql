@@ -128,9 +128,10 @@ COMMENT ON FUNCTION coord.set_acl IS 'replaces a node''s ACL with entries such a
 -- Listing the depths lets a condition on the path use the primary key.
 -- The root has no row until it is first written.
 CREATE VIEW coord.nodes WITH (security_barrier) AS
-SELECT path, pg_catalog.split_part(path, '/', -1) AS name, data, version, children_version,
-       acl_version, num_children, session, created_rev, modified_rev, children_rev, created_at,
-       modified_at, coord_store.text_or_null(data) AS value
+SELECT path, pg_catalog.split_part(path, '/', -1) AS name,
+       coord_store.data_of(path, chunks, tail) AS data, version, children_version, acl_version,
+       num_children, session, created_rev, modified_rev, children_rev, created_at, modified_at,
+       coord_store.text_or_null(coord_store.data_of(path, chunks, tail)) AS value
 FROM coord_store.node
 WHERE coord_store.may_read(acl)
   AND depth = ANY (ARRAY(SELECT generate_series(0, (SELECT max(depth) FROM coord_store.node))))

@@ -38,8 +38,9 @@ COMMENT ON FUNCTION coord_store.load IS 'adds exact copies of nodes at or below 
 CREATE FUNCTION coord_store.loaded(top text, acls boolean) RETURNS SETOF coord_store.loaded_node
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT path COLLATE "default", data, CASE WHEN acls THEN acl::text::text[] END, version,
-           children_version, acl_version, children_created, created_at, modified_at
+    SELECT path COLLATE "default", coord_store.data_of(path, chunks, tail),
+           CASE WHEN acls THEN acl::text::text[] END, version, children_version, acl_version,
+           children_created, created_at, modified_at
     FROM coord_store.node
     WHERE xmin = (SELECT pg_current_xact_id()::xid)
       AND (path = top OR starts_with(path, rtrim(top, '/') || '/'));

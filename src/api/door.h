@@ -12,6 +12,7 @@
 #include "base/result.h"
 #include "fmgr.h"
 #include "funcapi.h"
+#include "store/blob.h"
 
 /* The current role, with unbounded patience. Every function starts with one of these. */
 extern Caller *sql_reader(void); /* also on a standby */
@@ -60,8 +61,8 @@ extern int64 session_argument(FunctionCallInfo fcinfo, int index);
 extern int64 optional_session_argument(FunctionCallInfo fcinfo, int index);
 extern void	 sql_leave_session(Caller *caller, int64 session);
 
-/* A stored value as text. If it is not UTF-8: 22021 naming the node, or NULL when path is NULL. */
-extern text *data_as_text(const bytea *stored, const char *path);
+/* A node's data as text. If it is not UTF-8: 22021 naming the node, or NULL when path is NULL. */
+extern text *data_as_text(const Blob *stored, const char *path);
 
 /* The way back: text as the UTF-8 that is stored. */
 extern bytea *text_as_data(const char *value);

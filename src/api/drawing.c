@@ -47,9 +47,9 @@ static const Strokes ascii_strokes = {"|-- ", "`-- ", "|   "};
 PG_FUNCTION_INFO_V1(coord_tree);
 
 static void
-append_preview(StringInfo label, const bytea *data)
+append_preview(StringInfo label, const Blob *data)
 {
-	size_t length = store_bytes_length(data);
+	size_t length = blob_length(data);
 	text  *value = length <= PREVIEW_MAX_BYTES ? data_as_text(data, NULL) : NULL;
 	char  *whole;
 	int	   shown;
@@ -77,8 +77,8 @@ label_of(const TreeNode *node, const char *name)
 
 	initStringInfo(&label);
 	appendStringInfoString(&label, name);
-	if (store_bytes_length(node->data) > 0)
-		append_preview(&label, node->data);
+	if (blob_length(&node->data) > 0)
+		append_preview(&label, &node->data);
 	if (node->session != 0)
 		appendStringInfo(&label, "  [session %lld]", (long long) node->session);
 	else if (node->container)

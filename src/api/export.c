@@ -7,7 +7,6 @@
 #include "miscadmin.h"
 #include "tree/tree.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/json.h"
 #include "utils/jsonb.h"
 #include "utils/snapmgr.h"
@@ -166,10 +165,9 @@ export_node(Export *export, const TreeNode *node, const NodeAcl *inherited)
 {
 	StringInfo json = &export->json;
 	Family	   family = {export, node->acl};
-	text	  *value = data_as_text(node->data, NULL);
-	bool	   binary = value == NULL && node->data != NULL;
-	bool	   own_acl = export->acls && !datum_image_eq(PointerGetDatum(node->acl),
-														 PointerGetDatum(inherited), false, -1);
+	text	  *value = data_as_text(&node->data, NULL);
+	bool	   binary = value == NULL && !blob_is_null(&node->data);
+	bool	   own_acl = export->acls && !acl_equals(node->acl, inherited);
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
@@ -192,7 +190,7 @@ export_node(Export *export, const TreeNode *node, const NodeAcl *inherited)
 	if (binary)
 	{
 		append_key(json, "base64");
-		append_base64(json, store_bytes(node->data));
+		append_base64(json, blob_bytes(&node->data));
 	}
 	else if (value != NULL)
 	{

@@ -55,7 +55,7 @@ load_node(TreeLoad *load, Datum composite)
 	node_context_begin(&context, node.path);
 
 	require_valid_path(node.path);
-	node.data = nulls[FIELD_DATA] ? NULL : DatumGetByteaP(values[FIELD_DATA]);
+	node.data.tail = nulls[FIELD_DATA] ? NULL : DatumGetByteaP(values[FIELD_DATA]);
 	node.acl = nulls[FIELD_ACL] ? NULL : acl_of_array(values[FIELD_ACL]);
 	node.version = DatumGetInt32(values[FIELD_VERSION]);
 	node.children_version = DatumGetInt32(values[FIELD_CHILDREN_VERSION]);

@@ -148,7 +148,7 @@ coord_leader(PG_FUNCTION_ARGS)
 		return 0;
 	raise_unless_ok(result);
 
-	value = data_as_text(leader.data, NULL);
+	value = data_as_text(&leader.data, NULL);
 	rows_add(fcinfo,
 			 (Datum[]){Int64GetDatum(leader.session), PointerGetDatum(value),
 					   Int64GetDatum(leader.created_rev)},

@@ -3,9 +3,11 @@
 
 #include "access/htup_details.h"
 #include "api/door.h"
+#include "miscadmin.h"
 #include "tree/tree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
 #define NODE_COLUMNS 13
@@ -34,6 +36,7 @@ PG_FUNCTION_INFO_V1(coord_exists);
 PG_FUNCTION_INFO_V1(coord_get);
 PG_FUNCTION_INFO_V1(coord_get_text);
 PG_FUNCTION_INFO_V1(coord_children);
+PG_FUNCTION_INFO_V1(coord_whole_data);
 PG_FUNCTION_INFO_V1(coord_text_or_null);
 
 /* coord.create(path, data, session, sequential, parents, container, ttl): returns the path made. */
@@ -145,13 +148,13 @@ static NodeRow
 node_row(const TreeNode *node)
 {
 	return (NodeRow){{CStringGetTextDatum(node->path), CStringGetTextDatum(path_name(node->path)),
-					  PointerGetDatum(store_bytes(node->data)), Int32GetDatum(node->version),
+					  PointerGetDatum(blob_bytes(&node->data)), Int32GetDatum(node->version),
 					  Int32GetDatum(node->children_version), Int32GetDatum(node->acl_version),
 					  Int32GetDatum(node->num_children), Int64GetDatum(node->session),
 					  Int64GetDatum(node->created_rev), Int64GetDatum(node->modified_rev),
 					  Int64GetDatum(node->children_rev), TimestampTzGetDatum(node->created_at),
 					  TimestampTzGetDatum(node->modified_at)},
-					 {[2] = node->data == NULL, [7] = node->session == 0}};
+					 {[2] = blob_is_null(&node->data), [7] = node->session == 0}};
 }
 
 /* coord.get(path): a set of at most one row, which needs no tuplestore and no second call. */
@@ -183,9 +186,9 @@ coord_get_text(PG_FUNCTION_ARGS)
 {
 	TreeNode node;
 
-	if (!read_node(fcinfo, &node) || node.data == NULL)
+	if (!read_node(fcinfo, &node) || blob_is_null(&node.data))
 		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(data_as_text(node.data, node.path));
+	PG_RETURN_TEXT_P(data_as_text(&node.data, node.path));
 }
 
 static bool
@@ -219,11 +222,23 @@ coord_children(PG_FUNCTION_ARGS)
 	return 0;
 }
 
+/* coord_store.whole_data(path), for the views: as the calling query sees the node. */
+Datum
+coord_whole_data(PG_FUNCTION_ARGS)
+{
+	Caller	 reader = {.role = GetUserId(), .snapshot = GetActiveSnapshot()};
+	TreeNode node;
+
+	raise_unless_ok(tree_get(&reader, path_argument(fcinfo, 0), PERMIT_READ, &node));
+	fcinfo->isnull = blob_is_null(&node.data);
+	PG_RETURN_BYTEA_P(blob_bytes(&node.data));
+}
+
 /* coord_store.text_or_null(data), for the views. */
 Datum
 coord_text_or_null(PG_FUNCTION_ARGS)
 {
-	text *value = data_as_text(PG_GETARG_BYTEA_PP(0), NULL);
+	text *value = data_as_text(&(Blob){.tail = PG_GETARG_BYTEA_PP(0)}, NULL);
 
 	fcinfo->isnull = value == NULL;
 	PG_RETURN_TEXT_P(value);

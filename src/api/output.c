@@ -31,9 +31,9 @@ text_from_utf8(const char *bytes, int length)
 }
 
 text *
-data_as_text(const bytea *stored, const char *path)
+data_as_text(const Blob *stored, const char *path)
 {
-	const bytea *data = store_bytes(stored);
+	const bytea *data = blob_bytes(stored);
 	text		*value;
 
 	if (data == NULL)

@@ -34,8 +34,8 @@ check_child(const Barrier *barrier, const TreeNode *child)
 	const char *name = path_name(child->path);
 	const char *parties = "";
 
-	if (child->data != NULL && store_bytes_length(child->data) <= MAXINT8LEN)
-		parties = text_to_cstring(store_bytes(child->data));
+	if (!blob_is_null(&child->data) && blob_length(&child->data) <= MAXINT8LEN)
+		parties = text_to_cstring(blob_bytes(&child->data));
 	if (parties[0] == '\0' || parties[strspn(parties, "0123456789")] != '\0' ||
 		!(is_arrival(child) || strcmp(name, OPEN_NAME) == 0))
 		return child_is_stray(barrier->path, name, "barrier");

@@ -184,8 +184,7 @@ lock_campaign(Caller *caller, const char *path, int64 session, bytea *data, Cont
 
 		RETURN_UNLESS_OK(lock_request(caller, &request, candidate));
 		node_path = contender_node_path(candidate);
-		if (data == NULL ||
-			(tree_find(caller, node_path, &node) && store_bytes_equal(node.data, data)))
+		if (data == NULL || (tree_find(caller, node_path, &node) && blob_equals(&node.data, data)))
 			return RESULT_OK;
 		result = tree_set(caller, node_path, data, ANY_VERSION, &node);
 	} while (result == RESULT_NO_NODE);

@@ -150,7 +150,7 @@ static void
 read_instance(void *argument)
 {
 	Reading	   *reading = argument;
-	bytea	   *data = store_bytes(reading->node->data);
+	bytea	   *data = blob_bytes(&reading->node->data);
 	Jsonb	   *value;
 	JsonbValue *address;
 	JsonbValue *meta;
@@ -173,7 +173,7 @@ offer(const TreeNode *node, void *argument)
 	const Discovery *discovery = argument;
 	Reading			 reading = {node};
 
-	if (node->data != NULL && acl_permits(node->acl, discovery->caller, PERMIT_READ) &&
+	if (!blob_is_null(&node->data) && acl_permits(node->acl, discovery->caller, PERMIT_READ) &&
 		(node->session == 0 || !expiry_has_tombstone(node->session, discovery->caller->snapshot)) &&
 		xact_try(read_instance, &reading) == 0 && reading.instance.address != NULL &&
 		DatumGetBool(DirectFunctionCall2(jsonb_contains, JsonbPGetDatum(reading.instance.meta),

@@ -32,7 +32,7 @@ correct_estimate(PlannerInfo *root, Oid table, bool inherited, RelOptInfo *relat
 }
 
 void
-estimate_init(void)
+store_estimates_init(void)
 {
 	next_hook = get_relation_info_hook;
 	get_relation_info_hook = correct_estimate;

@@ -26,14 +26,13 @@ typedef struct Gathered
 
 static Gathered		 gathered[MAX_GATHERED];
 static int			 count;
-static int			 depth;
-static MemoryContext context; /* NULL unless gathering */
+static int			 depth; /* 0 unless gathering */
+static MemoryContext context;
 
 static void
 discard(Datum unused)
 {
 	count = depth = 0;
-	context = NULL;
 }
 
 void
@@ -73,8 +72,7 @@ static Gathered *
 take_in(const RowKey *key)
 {
 	MemoryContext	outer = MemoryContextSwitchTo(context);
-	TupleTableSlot *slot =
-		MakeSingleTupleTableSlot(RelationGetDescr(key->table->heap), &TTSOpsHeapTuple);
+	TupleTableSlot *slot = row_new_slot(key->table);
 
 	MemoryContextSwitchTo(outer);
 	gathered[count] = (Gathered){key->table, key->hash, *(const RowId *) key->row, false, slot};
@@ -86,7 +84,7 @@ gather_update(const RowKey *key)
 {
 	Gathered *row = find(key);
 
-	if (row == NULL && context != NULL && count < MAX_GATHERED && shortcut_exists(key))
+	if (row == NULL && depth > 0 && count < MAX_GATHERED && shortcut_exists(key))
 		row = take_in(key);
 	if (row == NULL)
 		return false;
@@ -130,5 +128,4 @@ store_end_gathering(void)
 	gather_flush();
 	while (count > 0)
 		ExecDropSingleTupleTableSlot(gathered[--count].slot);
-	context = NULL;
 }

@@ -52,29 +52,17 @@ hints_attach(const char *name)
 }
 
 void
-store_init(void)
+store_hints_init(void)
 {
 	static const SharedArea area = {"pg_coord row hints", hints_size, hints_attach};
 
 	shared_register(&area);
-	estimate_init();
 }
 
 static uint16
 tag_of(const RowKey *key)
 {
 	return (uint16) (key->hash >> 48);
-}
-
-/* VACUUM may have cut the table short since the hint was left, but cannot while we lock it. */
-static bool
-is_within(Table *table, const RowId *row)
-{
-	if (!ItemPointerIsValid(row))
-		return false;
-	if (ItemPointerGetBlockNumber(row) >= table->blocks)
-		table->blocks = RelationGetNumberOfBlocks(table->heap);
-	return ItemPointerGetBlockNumber(row) < table->blocks;
 }
 
 /* Follows a HOT chain on a pinned page. Says whether the page has room to update what it finds. */
@@ -123,7 +111,8 @@ hint_find(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot)
 	Hint hint = hints[key->hash & mask];
 
 	/* What SnapshotSelf sees is the latest at that moment, and it costs nothing to take. */
-	return hint.tag == tag_of(key) && is_within(key->table, &hint.row) &&
+	return hint.tag == tag_of(key) && ItemPointerIsValid(&hint.row) &&
+		   table_has_page(key->table, ItemPointerGetBlockNumber(&hint.row)) &&
 		   fetch(key->table->heap, hint.row, snapshot ? snapshot : SnapshotSelf, slot) &&
 		   row_key_matches(key, slot);
 }

@@ -45,18 +45,21 @@ typedef struct Table
 extern Oid		catalog_relation(const char *name);
 extern Relation catalog_open_table(const char *name, LOCKMODE mode);
 
-/* estimate.c */
-extern void estimate_init(void);
-
 /* table.c. Locks last until the transaction ends. */
 extern Table *table_begin(const StoreTable *layout, LOCKMODE mode);
 extern void	  table_end(Table *table);
+
+/* VACUUM may have cut the table short since a page was noted, but cannot while we lock it. */
+extern bool table_has_page(Table *table, BlockNumber page);
 
 /* row.c */
 extern Datum row_column(const Table *table, const void *row, int column, bool *isnull);
 extern void	 row_set_column(const Table *table, void *row, int column, Datum value, bool isnull);
 extern void	 row_from_slot(const Table *table, TupleTableSlot *slot, void *row);
 extern void	 row_to_slot(const Table *table, const void *row, TupleTableSlot *slot);
+
+/* An empty slot for row_to_slot. */
+extern TupleTableSlot *row_new_slot(const Table *table);
 
 /* A primary key, as the fields of a row struct. */
 typedef struct RowKey
@@ -86,6 +89,9 @@ struct StoreScan
 	int				nkeys;
 	ScanKeyData		keys[FLEXIBLE_ARRAY_MEMBER];
 };
+
+/* Leaves the next row in the scan's slot. */
+extern bool scan_advance(StoreScan *scan);
 
 /* Fetches a row through the primary key's index, and gives the id that the index has for it. */
 extern bool scan_for_key(const RowKey *key, Snapshot snapshot, TupleTableSlot *slot,
@@ -132,5 +138,8 @@ extern void gather_flush(void);
 
 /* write.c. Writes a row's new version, and brings its id up to date. Ignores key->row. */
 extern void write_version(const RowKey *key, RowId *id, TupleTableSlot *slot);
+
+/* Deletes a row, and leaves no shortcut. */
+extern void write_deletion(const StoreTable *layout, RowId *id);
 
 #endif

@@ -45,6 +45,12 @@ row_column(const Table *table, const void *row, int column, bool *isnull)
 	return PointerGetDatum(pointer);
 }
 
+TupleTableSlot *
+row_new_slot(const Table *table)
+{
+	return MakeSingleTupleTableSlot(RelationGetDescr(table->heap), &TTSOpsHeapTuple);
+}
+
 void
 row_to_slot(const Table *table, const void *row, TupleTableSlot *slot)
 {
@@ -142,15 +148,4 @@ size_t
 store_bytes_length(const bytea *stored)
 {
 	return stored ? toast_raw_datum_size(PointerGetDatum(stored)) - VARHDRSZ : 0;
-}
-
-bool
-store_bytes_equal(const bytea *stored, const bytea *given)
-{
-	size_t length = store_bytes_length(stored);
-
-	if (stored == NULL || given == NULL)
-		return stored == given;
-	return length == VARSIZE_ANY_EXHDR(given) &&
-		   memcmp(VARDATA_ANY(store_bytes(stored)), VARDATA_ANY(given), length) == 0;
 }

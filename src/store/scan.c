@@ -93,7 +93,10 @@ store_scan(const StoreTable *layout, const char *index_name, const void *example
 
 	scan->table = table;
 	scan->index = index;
-	scan->snapshot = snapshot ? RegisterSnapshot(snapshot) : store_snapshot();
+	if (snapshot == NULL)
+		scan->snapshot = store_snapshot();
+	else
+		scan->snapshot = IsMVCCSnapshot(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
 	scan->context = CurrentMemoryContext;
 	scan->slot = table_slot_create(table->heap, NULL);
 	scan->update = NULL;
@@ -165,8 +168,8 @@ row_from_entry(const StoreScan *scan, void *row)
 					   nulls[i]);
 }
 
-static bool
-advance(StoreScan *scan)
+bool
+scan_advance(StoreScan *scan)
 {
 	MemoryContext outer = MemoryContextSwitchTo(scan->context);
 	bool		  found;
@@ -188,7 +191,7 @@ advance(StoreScan *scan)
 bool
 store_scan_next(StoreScan *scan, void *row)
 {
-	if (!advance(scan))
+	if (!scan_advance(scan))
 		return false;
 	if (scan->keys_only)
 		row_from_entry(scan, row);
@@ -207,7 +210,8 @@ store_scan_end(StoreScan *scan)
 		index_endscan(scan->cursor);
 	if (BufferIsValid(scan->visibility))
 		ReleaseBuffer(scan->visibility);
-	UnregisterSnapshot(scan->snapshot);
+	if (IsMVCCSnapshot(scan->snapshot))
+		UnregisterSnapshot(scan->snapshot);
 	index_close(scan->index, NoLock);
 	table_end(scan->table);
 	pfree(scan);
@@ -227,7 +231,7 @@ store_scan_count(StoreScan *scan)
 {
 	int64 count = 0;
 
-	while (advance(scan))
+	while (scan_advance(scan))
 		count++;
 	store_scan_end(scan);
 	return count;
@@ -238,7 +242,7 @@ store_scan_all(StoreScan *scan, size_t size)
 {
 	List *rows = NIL;
 
-	while (advance(scan))
+	while (scan_advance(scan))
 	{
 		rows = lappend(rows, palloc0(size));
 		row_from_slot(scan->table, scan->slot, llast(rows));

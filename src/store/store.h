@@ -54,7 +54,8 @@ typedef struct StoreTable
 
 typedef struct StoreScan StoreScan;
 
-extern void store_init(void);
+extern void store_hints_init(void);
+extern void store_estimates_init(void);
 
 /*
  * Tells one CREATE EXTENSION in this database from the next; InvalidOid if the extension is not
@@ -143,8 +144,5 @@ extern bytea *store_bytes(const bytea *stored);
 
 /* Its length, without fetching it; 0 for NULL. */
 extern size_t store_bytes_length(const bytea *stored);
-
-/* Fetches it only if the lengths agree. NULL equals only NULL. */
-extern bool store_bytes_equal(const bytea *stored, const bytea *given);
 
 #endif

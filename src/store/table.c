@@ -7,6 +7,7 @@
 #include "common/hashfn.h"
 #include "compat.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "store/internal.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -165,4 +166,12 @@ void
 table_end(Table *table)
 {
 	table_close(table->heap, NoLock);
+}
+
+bool
+table_has_page(Table *table, BlockNumber page)
+{
+	if (page >= table->blocks)
+		table->blocks = RelationGetNumberOfBlocks(table->heap);
+	return page < table->blocks;
 }

@@ -64,8 +64,7 @@ begin_write(const StoreTable *layout)
 static TupleTableSlot *
 slot_with(const Table *table, const void *row)
 {
-	TupleTableSlot *slot =
-		MakeSingleTupleTableSlot(RelationGetDescr(table->heap), &TTSOpsHeapTuple);
+	TupleTableSlot *slot = row_new_slot(table);
 
 	row_to_slot(table, row, slot);
 	return slot;
@@ -138,12 +137,21 @@ store_scan_update(StoreScan *scan, void *row)
 		MemoryContext outer = MemoryContextSwitchTo(scan->context);
 
 		table_end(begin_write(scan->table->layout));
-		scan->update =
-			MakeSingleTupleTableSlot(RelationGetDescr(scan->table->heap), &TTSOpsHeapTuple);
+		scan->update = row_new_slot(scan->table);
 		MemoryContextSwitchTo(outer);
 	}
 	row_to_slot(scan->table, row, scan->update);
 	return update_row(scan->table, row, scan->update, &moved);
+}
+
+void
+write_deletion(const StoreTable *layout, RowId *id)
+{
+	Table *table = begin_write(layout);
+
+	simple_table_tuple_delete(table->heap, id, InvalidSnapshot);
+	table_end(table);
+	CommandCounterIncrement();
 }
 
 void
@@ -154,8 +162,7 @@ store_delete(const StoreTable *layout, const void *row)
 	RowId  id = *(const RowId *) row;
 
 	gather_forget(&key, &id);
-	simple_table_tuple_delete(table->heap, &id, InvalidSnapshot);
+	write_deletion(layout, &id);
 	shortcut_remember(&key, &id, true);
 	table_end(table);
-	CommandCounterIncrement();
 }

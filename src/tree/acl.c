@@ -14,6 +14,7 @@
 #include "store/store.h"
 #include "tree/acl.h"
 #include "utils/acl.h"
+#include "utils/datum.h"
 
 #define ID_MAX_BYTES 1024
 
@@ -113,6 +114,12 @@ NodeAcl *
 acl_of_role(Oid role)
 {
 	return acl_of_one(SCHEME_ROLE, role);
+}
+
+bool
+acl_equals(const NodeAcl *a, const NodeAcl *b)
+{
+	return datum_image_eq(PointerGetDatum(a), PointerGetDatum(b), false, -1);
 }
 
 /* An address, or an address and a prefix length. */

@@ -46,6 +46,9 @@ extern CoordResult acl_build(List *entries, NodeAcl **acl);
 /* The same for a restore, which must accept unknown roles and an empty list. */
 extern CoordResult acl_restore(List *entries, NodeAcl **acl);
 
+/* The same entries in the same order. */
+extern bool acl_equals(const NodeAcl *a, const NodeAcl *b);
+
 /* A list of NodeAclEntry. Without "secrets", a digest's hash reads "x". */
 extern List *acl_entries(const NodeAcl *acl, bool secrets);
 

@@ -31,12 +31,12 @@ update_node(Caller *caller, const NodeSpec *spec, TreeNode *node, bool *touched)
 	if (node->session != 0)
 		return fail_with_hint(RESULT_NODE_EXISTS, "Wait until it is gone, or delete it.",
 							  "node \"%s\" already exists and is ephemeral", node->path);
-	if (spec->acl != NULL && !store_bytes_equal(node->acl, spec->acl))
+	if (spec->acl != NULL && !acl_equals(node->acl, spec->acl))
 	{
 		*touched = true;
 		RETURN_UNLESS_OK(tree_set_acl(caller, spec->path, spec->acl, ANY_VERSION, false, node));
 	}
-	if (!store_bytes_equal(node->data, spec->data))
+	if (!blob_equals(&node->data, spec->data))
 	{
 		*touched = true;
 		RETURN_UNLESS_OK(tree_set(caller, spec->path, spec->data, ANY_VERSION, node));

@@ -72,7 +72,7 @@ insert_child(Caller *caller, const NodeSpec *spec, TreeNode *parent, TreeNode *n
 	node->ttl_ms = spec->ttl_ms;
 	node->container = spec->container;
 	node->acl = spec->acl ? spec->acl : parent->acl;
-	node->data = spec->data;
+	node_replace_data(node, spec->data);
 	sweep_schedule(node);
 	store_insert(&node_table, node);
 	node_log_change(RECORD_CREATED, node, revision);

@@ -17,6 +17,7 @@ delete_leaf(Caller *caller, TreeNode *parent, const TreeNode *node, Deletion del
 {
 	int64 revision = node_draw_revision(caller);
 
+	blob_delete(&node->data);
 	store_delete(&node_table, node);
 	node_log_change(RECORD_DELETED, node, revision);
 	if (deletion == DELETED_WITH_PARENT)

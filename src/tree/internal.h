@@ -16,6 +16,9 @@ extern CoordResult node_check_data(const char *path, const bytea *data);
 extern int64	   node_draw_revision(const Caller *caller);
 extern int32	   node_next_version(int32 version);
 
+/* Of a locked or a new node, whose row is then to be written. */
+extern void node_replace_data(TreeNode *node, bytea *data);
+
 /* Of a node that exists. Never writes the root's row, which a restore may be about to bring. */
 extern CoordResult node_lock_parent(Caller *caller, const char *path, TreeNode *parent);
 

@@ -46,7 +46,7 @@ take_over(TreeNode *node, const TreeNode *original)
 	node->version = original->version;
 	node->children_version = original->children_version;
 	node->acl_version = original->acl_version;
-	node->data = original->data;
+	node_replace_data(node, original->data.tail);
 	if (original->acl != NULL)
 		node->acl = original->acl;
 
@@ -106,7 +106,7 @@ tree_load(TreeLoad *load, const TreeNode *original)
 	if (!path_within(original->path, load->top))
 		return fail(RESULT_BAD_ARGUMENT, "node \"%s\" is not within \"%s\"", original->path,
 					load->top);
-	RETURN_UNLESS_OK(node_check_data(original->path, original->data));
+	RETURN_UNLESS_OK(node_check_data(original->path, original->data.tail));
 
 	if (strcmp(original->path, load->top) == 0)
 	{

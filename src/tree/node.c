@@ -26,7 +26,8 @@ static const size_t node_columns[] = {
 	offsetof(TreeNode, depth),		  offsetof(TreeNode, container),
 	offsetof(TreeNode, path),		  offsetof(TreeNode, acl),
 	offsetof(TreeNode, session),	  offsetof(TreeNode, ttl_ms),
-	offsetof(TreeNode, sweep_at),	  offsetof(TreeNode, data),
+	offsetof(TreeNode, sweep_at),	  offsetof(TreeNode, data.id),
+	offsetof(TreeNode, data.chunks),  offsetof(TreeNode, data.tail),
 };
 
 const StoreTable node_table = STORE_TABLE("node", node_columns);
@@ -71,7 +72,7 @@ unwritten_root(void)
 
 	root.created_at = root.modified_at = time_t_to_timestamptz(0);
 	root.acl = acl_open();
-	root.data = cstring_to_text("");
+	root.data.tail = cstring_to_text("");
 	return root;
 }
 
@@ -222,6 +223,19 @@ node_check_data(const char *path, const bytea *data)
 							  "data for node \"%s\" has %zu bytes, more than the limit of %d", path,
 							  store_bytes_length(data), setting_max_data_size);
 	return RESULT_OK;
+}
+
+/*
+ * A node that the worker may delete gets no chunks. A parallel restore can bring it before them,
+ * and they would then stay for ever.
+ */
+void
+node_replace_data(TreeNode *node, bytea *data)
+{
+	if (node->session != 0 || node->ttl_ms != 0 || node->container)
+		node->data.tail = data;
+	else
+		blob_replace(&node->data, data);
 }
 
 int64

@@ -18,12 +18,12 @@ tree_record(RecordKind kind, const TreeNode *node, size_t max_data_length)
 					 .text = node->path,
 					 .acl = node->acl};
 
-	if ((kind != RECORD_CREATED && kind != RECORD_CHANGED) || node->data == NULL)
+	if ((kind != RECORD_CREATED && kind != RECORD_CHANGED) || blob_is_null(&node->data))
 		return record;
-	record.data_omitted = store_bytes_length(node->data) > max_data_length;
+	record.data_omitted = blob_length(&node->data) > max_data_length;
 	if (!record.data_omitted)
 	{
-		const bytea *data = store_bytes(node->data);
+		const bytea *data = blob_bytes(&node->data);
 
 		record.data = VARDATA_ANY(data);
 		record.data_length = VARSIZE_ANY_EXHDR(data);

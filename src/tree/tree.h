@@ -18,6 +18,7 @@
 
 #include "base/clock.h"
 #include "log/record.h"
+#include "store/blob.h"
 #include "store/store.h"
 #include "tree/acl.h"
 #include "tree/path.h"
@@ -50,7 +51,7 @@ typedef struct TreeNode
 	bool		container;
 	const char *path;
 	NodeAcl	   *acl;
-	bytea	   *data; /* as stored: read it through store_bytes */
+	Blob		data;
 } TreeNode;
 
 /* What to create. All but the path may be left zero. */

@@ -11,7 +11,7 @@
 static void
 write_data(const Caller *caller, TreeNode *node, bytea *data)
 {
-	node->data = data;
+	node_replace_data(node, data);
 	node->version = node_next_version(node->version);
 	node->modified_rev = node_draw_revision(caller);
 	node->modified_at = GetCurrentTimestamp();
@@ -62,14 +62,14 @@ counter_data(int64 value)
 static bool
 read_counter(const TreeNode *node, int64 *value)
 {
-	size_t length = store_bytes_length(node->data);
+	size_t length = blob_length(&node->data);
 	char   digits[MAXINT8LEN + 1] = "";
 	char  *end;
 
 	if (length > MAXINT8LEN)
 		return false;
 	if (length > 0)
-		memcpy(digits, VARDATA_ANY(store_bytes(node->data)), length);
+		memcpy(digits, VARDATA_ANY(blob_bytes(&node->data)), length);
 	errno = 0;
 	*value = strtoi64(digits, &end, 10);
 	return errno == 0 && end == digits + length;

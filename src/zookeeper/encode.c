@@ -41,6 +41,13 @@ encode_string(StringInfo out, const char *string)
 }
 
 void
+encode_data(StringInfo out, const Blob *data)
+{
+	pq_sendint32(out, blob_is_null(data) ? NULL_LENGTH : (int32) blob_length(data));
+	blob_append_to(out, data);
+}
+
+void
 encode_stat(StringInfo out, const TreeNode *node)
 {
 	enlargeStringInfo(out, 6 * sizeof(int64) + 5 * sizeof(int32));
@@ -52,7 +59,7 @@ encode_stat(StringInfo out, const TreeNode *node)
 	pq_writeint32(out, node->children_version);
 	pq_writeint32(out, node->acl_version);
 	pq_writeint64(out, node->session);
-	pq_writeint32(out, store_bytes_length(node->data));
+	pq_writeint32(out, blob_length(&node->data));
 	pq_writeint32(out, node->num_children);
 	pq_writeint64(out, node->children_rev);
 }

@@ -15,6 +15,7 @@ extern void encode_end_frame(StringInfo out, int placeholder);
 
 extern void encode_bytes(StringInfo out, Bytes bytes);
 extern void encode_string(StringInfo out, const char *string);
+extern void encode_data(StringInfo out, const Blob *data);
 extern void encode_stat(StringInfo out, const TreeNode *node);
 
 /* From a list of NodeAclEntry. */

@@ -47,7 +47,7 @@ encode_children(const Caller *caller, const TreeNode *node, StringInfo out)
 	Listing	  listing = {out};
 	ListCell *path;
 
-	if (node->num_children > 0 && memo_recall(node, MEMO_CHILDREN, out))
+	if (node->num_children > 0 && memo_recall(node, out))
 		return;
 	listing.placeholder = encode_placeholder(out);
 	if (node->num_children == 0)
@@ -57,22 +57,7 @@ encode_children(const Caller *caller, const TreeNode *node, StringInfo out)
 	foreach (path, reserved_below(caller, node->path, false))
 		list_string(&listing, path_name(lfirst(path)));
 	if (!reserved_is(node->path))
-		memo_keep(node, MEMO_CHILDREN, out, listing.placeholder);
-}
-
-static void
-encode_data(const TreeNode *node, StringInfo out)
-{
-	bool   costly = node->data != NULL && VARATT_IS_EXTERNAL(node->data);
-	int	   start = out->len;
-	bytea *data;
-
-	if (costly && memo_recall(node, MEMO_DATA, out))
-		return;
-	data = store_bytes(node->data);
-	encode_bytes(out, data ? (Bytes){VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data)} : (Bytes){0});
-	if (costly)
-		memo_keep(node, MEMO_DATA, out, start);
+		memo_keep(node, out, listing.placeholder);
 }
 
 static int32
@@ -95,7 +80,7 @@ read_node(const Caller *caller, int32 opcode, const char *path, StringInfo out)
 		return ZK_NO_AUTH;
 
 	if (opcode == OP_GET_DATA)
-		encode_data(&node, out);
+		encode_data(out, &node.data);
 	else if (opcode == OP_GET_ACL)
 		encode_acl(out, acl_entries_for(node.acl, caller));
 	else if (opcode == OP_GET_CHILDREN || opcode == OP_GET_CHILDREN2)

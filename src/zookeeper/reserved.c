@@ -45,8 +45,8 @@ stand_in(const char *path)
 	TimestampTz	 epoch = time_t_to_timestamptz(0);
 	TreeNode	 node = {.path = path, .created_at = epoch, .modified_at = epoch};
 
-	node.data = palloc(VARHDRSZ);
-	SET_VARSIZE(node.data, VARHDRSZ);
+	node.data.tail = palloc(VARHDRSZ);
+	SET_VARSIZE(node.data.tail, VARHDRSZ);
 	raise_unless_ok(acl_build(list_make1(&anyone), &node.acl));
 	return node;
 }

@@ -33,7 +33,7 @@ count_node(const TreeNode *node, void *argument)
 
 	census->nodes++;
 	census->ephemerals += node->session != 0;
-	census->bytes += (int64) (strlen(node->path) + store_bytes_length(node->data));
+	census->bytes += (int64) (strlen(node->path) + blob_length(&node->data));
 	return true;
 }
 

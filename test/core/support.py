@@ -43,12 +43,14 @@ def worker_pids(conn, database):
 
 
 def assert_tree_is_sound(conn):
-    """Every node has its parent, and every count of children is exact."""
+    """Every node has its parent, and every count of children and of chunks is exact."""
     counts = dict(conn.rows("SELECT path, num_children FROM coord.nodes"))
     found = dict.fromkeys(counts, 0)
     for path in counts.keys() - {"/"}:
         found[path.rpartition("/")[0] or "/"] += 1
     assert found == counts
+    assert conn.value("""SELECT (SELECT coalesce(sum(chunks), 0) FROM coord_store.node)
+                                = (SELECT count(*) FROM coord_store.chunk)""")
 
 
 @contextmanager

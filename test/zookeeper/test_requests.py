@@ -85,7 +85,7 @@ def test_a_parked_multi_does_not_write_again_at_every_retry(new_door):
         before = ended_transactions()
         wire.send(("multi", [("set", free, value, -1), ("set", held, b"wire", -1)]))
         wait_until(lambda: ended_transactions() > before + 50)
-        assert observer.value("SELECT pg_total_relation_size('coord_store.node')") < 2 * len(value)
+        assert observer.value("SELECT pg_relation_size('coord_store.chunk')") < 2 * len(value)
     assert [stat.version for _, _, (stat,) in wire.reply().body[0]] == [1, 2]
 
 
