@@ -1,6 +1,7 @@
 /* Loads the library, and tells the lower layers what to call in those above them. */
 #include "postgres.h"
 
+#include "api/zookeeper.h"
 #include "attach.h"
 #include "base/blocker.h"
 #include "base/counter.h"
@@ -56,6 +57,7 @@ _PG_init(void)
 	launcher_init();
 	recipe_init();
 	zookeeper_init();
+	zookeeper_views_init();
 
 	session_register_holding(HOLDING_MEMBERSHIPS, members_release_session);
 	session_register_holding(HOLDING_NODES, tree_release_session);

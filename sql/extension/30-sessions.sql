@@ -19,6 +19,13 @@ CREATE FUNCTION coord_store.expires_in(session bigint)
     RETURNS interval AS 'MODULE_PATHNAME', 'coord_expires_in' LANGUAGE c STABLE STRICT;
 COMMENT ON FUNCTION coord_store.expires_in IS 'the time left to a session without a heartbeat';
 
+CREATE VIEW coord_store.usable_session AS
+SELECT id, name, owner, timeout_ms, pid, opened_at
+FROM coord_store.session s
+WHERE coord_store.may_use(owner) AND NOT EXISTS (SELECT FROM coord_store.tombstone t WHERE t.session = s.id);
+COMMENT ON VIEW coord_store.usable_session IS 'the rows of the live sessions that the current role may use';
+
+-- DISTINCT lets the planner drop the join, and leave the listener alone, unless watches is selected.
 CREATE VIEW coord.sessions WITH (security_barrier) AS
 SELECT s.id AS session, s.name, s.owner::regrole AS owner,
        s.timeout_ms * interval '1 ms' AS timeout, coord_store.expires_in(s.id) AS expires_in,
@@ -26,10 +33,8 @@ SELECT s.id AS session, s.name, s.owner::regrole AS owner,
        (SELECT count(*) FROM coord_store.watch w WHERE w.session = s.id)
            + coalesce(z.watches, 0) AS watches,
        s.pid, s.opened_at
-FROM coord_store.session s
-LEFT JOIN (SELECT session, count(*) AS watches FROM coord_store.zookeeper_watches() GROUP BY session) z
-    ON z.session = s.id
-WHERE coord_store.may_use(s.owner)
-  AND NOT EXISTS (SELECT FROM coord_store.tombstone t WHERE t.session = s.id);
+FROM coord_store.usable_session s
+LEFT JOIN (SELECT DISTINCT ON (session) * FROM coord_store.zookeeper_watch_counts(NULL)) z
+    ON z.session = s.id;
 COMMENT ON VIEW coord.sessions IS 'the live sessions that the current role may use; one with a pid ends with that connection';
 

@@ -3,17 +3,14 @@
 
 #include "api/door.h"
 #include "log/changelog.h"
-#include "session/session.h"
 #include "utils/builtins.h"
 #include "watch/follow.h"
 #include "watch/watch.h"
-#include "zookeeper/report.h"
 
 #define CHANGE_COLUMNS 6
 
 PG_FUNCTION_INFO_V1(coord_watch);
 PG_FUNCTION_INFO_V1(coord_unwatch);
-PG_FUNCTION_INFO_V1(coord_zookeeper_watches);
 PG_FUNCTION_INFO_V1(coord_current_position);
 PG_FUNCTION_INFO_V1(coord_changes);
 
@@ -73,31 +70,6 @@ coord_unwatch(PG_FUNCTION_ARGS)
 	if (result != RESULT_NO_ROW)
 		raise_unless_ok(result);
 	PG_RETURN_BOOL(result == RESULT_OK);
-}
-
-static void
-add_watch(const Watch *watch, void *fcinfo)
-{
-	text *path = cstring_to_text(watch->path);
-	Datum values[] = {Int64GetDatum(watch->session), PointerGetDatum(path),
-					  BoolGetDatum(watch->recursive), Int32GetDatum(watch->events),
-					  BoolGetDatum(watch->once)};
-	bool  nulls[lengthof(values)] = {false};
-
-	rows_add(fcinfo, values, nulls);
-	pfree(path);
-}
-
-/* coord_store.zookeeper_watches(): (session, path, recursive, events, once), for the views. */
-Datum
-coord_zookeeper_watches(PG_FUNCTION_ARGS)
-{
-	Caller *caller = sql_reader();
-
-	rows_begin(fcinfo);
-	if (session_permits(caller, InvalidOid))
-		report_visit_watches(add_watch, fcinfo);
-	return 0;
 }
 
 /* coord.current_position() */

@@ -15,6 +15,7 @@
 typedef enum KeyKind
 {
 	KEY_ATTACH,
+	KEY_REPORT,
 	KEY_ROOT,
 	KEY_FENCE,
 	KEY_TOPIC,

@@ -109,6 +109,16 @@ watch_link_path(const WatchLink *link)
 	return link->at->path;
 }
 
+dlist_head *
+watch_index_at(WatchIndex *index, const char *path, bool recursive)
+{
+	PathEntry *entry = paths_lookup(index->paths, (PathKey){path, strlen(path)});
+
+	if (entry == NULL)
+		return NULL;
+	return recursive ? &entry->watched->recursive : &entry->watched->exact;
+}
+
 static void
 visit_watches(WatchIndex *index, size_t path_length, bool recursive, const Record *change,
 			  WatchVisitor visit, void *argument)

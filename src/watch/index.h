@@ -27,6 +27,9 @@ extern void watch_index_remove(WatchIndex *index, WatchLink *link);
 
 extern const char *watch_link_path(const WatchLink *link);
 
+/* The links at exactly that path, recursive or not, or NULL. */
+extern dlist_head *watch_index_at(WatchIndex *index, const char *path, bool recursive);
+
 /* Visits the watches on the change's path and the recursive ones above it, as watch_covers does. */
 extern void watch_index_match(WatchIndex *index, const Record *change, WatchVisitor visit,
 							  void *argument);

@@ -98,7 +98,8 @@ typedef struct Connection
 	Caller	   caller;
 	SockAddr   address;
 	dlist_head watches;
-	uint64	   last_event; /* the serial number of the last that it was sent */
+	int64	   watch_count; /* counting each kind */
+	uint64	   last_event;	/* the serial number of the last that it was sent */
 	Traffic	   traffic;
 
 	SaslExchange *sasl; /* while one is under way */

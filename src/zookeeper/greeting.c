@@ -56,12 +56,18 @@ attach(Connection *connection)
 	attachment->connection = connection;
 }
 
+Connection *
+greeting_connection_of(int64 session)
+{
+	Attachment *attachment = hash_search(attachments(), &session, HASH_FIND, NULL);
+
+	return attachment ? attachment->connection : NULL;
+}
+
 void
 greeting_forget(Connection *connection)
 {
-	Attachment *attachment = hash_search(attachments(), &connection->session, HASH_FIND, NULL);
-
-	if (attachment != NULL && attachment->connection == connection)
+	if (greeting_connection_of(connection->session) == connection)
 		hash_search(attachments(), &connection->session, HASH_REMOVE, NULL);
 }
 

@@ -32,6 +32,9 @@ extern void greeting_conclude(Connection *connection, bool opened);
 /* The client was heard from. Closes the connection if its session is over. */
 extern void greeting_renew(Connection *connection);
 
+/* The session's latest connection, or NULL. */
+extern Connection *greeting_connection_of(int64 session);
+
 /* Before the connection is freed. */
 extern void greeting_forget(Connection *connection);
 

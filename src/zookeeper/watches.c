@@ -75,6 +75,16 @@ footprint(const char *path)
 	return sizeof(WireWatch) + WATCH_OVERHEAD_BYTES + strlen(path);
 }
 
+static void
+set_kinds(WireWatch *watch, int kinds)
+{
+	int added = pg_popcount32(kinds) - pg_popcount32(watch->kinds);
+
+	count += added;
+	watch->connection->watch_count += added;
+	watch->kinds = kinds;
+}
+
 void
 watches_arm(Connection *connection, const char *path, WatchKind kind)
 {
@@ -95,8 +105,7 @@ watches_arm(Connection *connection, const char *path, WatchKind kind)
 		slot = armed_insert(by_owner, key, &found);
 		slot->watch = watch;
 	}
-	count += !(slot->watch->kinds & bit);
-	slot->watch->kinds |= bit;
+	set_kinds(slot->watch, slot->watch->kinds | bit);
 }
 
 static void
@@ -104,8 +113,7 @@ disarm(WireWatch *watch, int kinds)
 {
 	const char *path = watch_link_path(&watch->link);
 
-	count -= pg_popcount32(watch->kinds & kinds);
-	watch->kinds &= ~kinds;
+	set_kinds(watch, watch->kinds & ~kinds);
 	if (watch->kinds != 0)
 		return;
 	watch->connection->kept_bytes -= footprint(path);
@@ -122,6 +130,20 @@ watches_forget(Connection *connection)
 
 	dlist_foreach_modify (iter, &connection->watches)
 		disarm(dlist_container(WireWatch, sibling, iter.cur), ~0);
+}
+
+WireWatch *
+watches_find(const Connection *connection, const char *path, bool recursive)
+{
+	WatchSlot *slot = armed_lookup(by_owner, (WatchKey){connection, path, recursive});
+
+	return slot ? slot->watch : NULL;
+}
+
+dlist_head *
+watches_at(const char *path, bool recursive)
+{
+	return watch_index_at(by_path, path, recursive);
 }
 
 Status
@@ -154,13 +176,13 @@ watches_check(Connection *connection, const Request *request, bool remove)
 		return ZK_BAD_ARGUMENTS;
 	for (int recursive = 0; path != NULL && recursive <= 1; recursive++)
 	{
-		WatchSlot *slot = armed_lookup(by_owner, (WatchKey){connection, path, recursive});
+		WireWatch *watch = watches_find(connection, path, recursive);
 
-		if (slot == NULL || !(slot->watch->kinds & kinds_of[request->mode]))
+		if (watch == NULL || !(watch->kinds & kinds_of[request->mode]))
 			continue;
 		status = ZK_OK;
 		if (remove)
-			disarm(slot->watch, kinds_of[request->mode]);
+			disarm(watch, kinds_of[request->mode]);
 	}
 	return status;
 }

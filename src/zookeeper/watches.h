@@ -33,6 +33,10 @@ extern int64 watches_count(void);
 extern void watches_arm(Connection *connection, const char *path, WatchKind kind);
 extern void watches_forget(Connection *connection);
 
+/* One connection's watch at a path, and the list of everyone's, by link.node. Both may be NULL. */
+extern WireWatch  *watches_find(const Connection *connection, const char *path, bool recursive);
+extern dlist_head *watches_at(const char *path, bool recursive);
+
 /* The requests addWatch, checkWatches and removeWatches. */
 extern Status watches_add(Connection *connection, const Request *request, StringInfo out);
 extern Status watches_check(Connection *connection, const Request *request, bool remove);

@@ -7,6 +7,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 #include "worker/process.h"
+#include "zookeeper/report.h"
 #include "zookeeper/security.h"
 #include "zookeeper/standby.h"
 #include "zookeeper/zookeeper.h"
@@ -36,10 +37,8 @@ wire_shared_attach(const char *name)
 	bool found;
 
 	wire_shared = ShmemInitStruct(name, wire_shared_size(), &found);
-	if (found)
-		return;
-	*wire_shared = (WireShared){0};
-	SpinLockInit(&wire_shared->mutex);
+	if (!found)
+		*wire_shared = (WireShared){0};
 }
 
 static void
@@ -100,6 +99,7 @@ zookeeper_init(void)
 
 	define_settings();
 	security_init();
+	report_init();
 	shared_register(&area);
 	if (!zookeeper_is_on() || IsBinaryUpgrade)
 		return;

@@ -26,9 +26,7 @@
 #ifndef COORD_ZOOKEEPER_H
 #define COORD_ZOOKEEPER_H
 
-#include "storage/dsm.h"
 #include "storage/latch.h"
-#include "storage/spin.h"
 
 /* The release whose protocol we speak. Clients parse it. */
 #define ZOOKEEPER_VERSION "3.9.0-pg_coord"
@@ -42,11 +40,6 @@ typedef struct WireShared
 	Latch *standby_listener; /* NULL unless there is one */
 	Oid	   database;		 /* that it serves */
 	pid_t  writer;			 /* 0 while there is none */
-
-	slock_t	   mutex;			 /* guards the rest; see report.c */
-	uint64	   reports_asked;	 /* how many times */
-	uint64	   reports_answered; /* what reports_asked was when the report was made */
-	dsm_handle report;
 } WireShared;
 
 extern WireShared *wire_shared;

@@ -10,7 +10,7 @@ from harness import Cluster, Connection
 from harness.door import Door, door_settings
 from harness.wire import EPHEMERAL, OPEN
 
-from .frame import USER, Bench, ratio_at_most
+from .frame import USER, Bench, Target, ratio_at_most
 
 TITLE = "Growth, with fsync off"
 
@@ -122,9 +122,10 @@ def measure_jobs(bench: Bench, cluster: Cluster) -> None:
                       TENTH, partial(time_job, cluster, job, few), LINEAR)
 
 
-def time_lookups(conn: Connection, query: str) -> float:
+def time_lookups(conn: Connection, query: str, *helpers: int) -> float:
     conn.run(query)
-    return cpu_ms([conn.pid], lambda: [conn.rows(query) for _ in range(LOOKUPS)]) / LOOKUPS
+    return cpu_ms([conn.pid, *helpers],
+                  lambda: [conn.rows(query) for _ in range(LOOKUPS)]) / LOOKUPS
 
 
 def measure_crowds(bench: Bench, cluster: Cluster) -> None:
@@ -138,6 +139,18 @@ def measure_crowds(bench: Bench, cluster: Cluster) -> None:
         for row, query in rows.items():
             bench.compare(row, "CPU ms", partial(time_lookups, large, query),
                           TENTH, partial(time_lookups, small, query), LEVEL)
+
+
+def compare_at_door(bench: Bench, cluster: Cluster, rows: dict[str, tuple[str, Target]],
+                    time_all: Callable[[Door, int], dict[str, float]], few: int) -> None:
+    """time_all gives a time for each key of rows."""
+    if not bench.wants(*(name for name, _ in rows.values())):
+        return
+    door = Door(cluster).install()
+    large, small = bench.in_turns(partial(time_all, door, few * 10), partial(time_all, door, few))
+    for key, (name, target) in rows.items():
+        bench.report_medians(name, "CPU ms", [run[key] for run in large],
+                             TENTH, [run[key] for run in small], target)
 
 
 def time_requests(door: Door, size: int) -> dict[str, float]:
@@ -171,14 +184,35 @@ def measure_wire(bench: Bench, cluster: Cluster) -> None:
     few = bench.scaled(1_000)
     rows = {request: (name.format(n=few * 10), target)
             for request, (name, target) in WIRE_ROWS.items()}
-    if not bench.wants(*(name for name, _ in rows.values())):
-        return
-    door = Door(cluster).install()
-    large, small = bench.in_turns(partial(time_requests, door, few * 10),
-                                  partial(time_requests, door, few))
-    for request, (name, target) in rows.items():
-        bench.report_medians(name, "CPU ms", [run[request] for run in large],
-                             TENTH, [run[request] for run in small], target)
+    compare_at_door(bench, cluster, rows, time_requests, few)
+
+
+AMONG_WIRE_WATCHES = {
+    "sessions by session": "SELECT * FROM coord.sessions WHERE session = {session}",
+    "all sessions": "SELECT * FROM coord.sessions",
+    "watches by session": "SELECT * FROM coord.watches WHERE session = {session}",
+    "watches by path": "SELECT * FROM coord.watches WHERE path = '/mine'",
+}
+
+
+def time_views(door: Door, size: int) -> dict[str, float]:
+    with door.connect() as crowd, door.connect() as one, door.db.connect() as conn:
+        for first in range(0, size, 10_000):
+            paths = [f"/{number}" for number in range(first, min(first + 10_000, size))]
+            crowd.ok("set_watches", 2 ** 62, [], paths, [])
+        one.call("exists", "/mine", True)
+        spent = {name: time_lookups(conn, query.format(session=one.session), door.pid("listener"))
+                 for name, query in AMONG_WIRE_WATCHES.items()}
+        crowd.ok("close")
+        one.ok("close")
+        return spent
+
+
+def measure_views(bench: Bench, cluster: Cluster) -> None:
+    few = bench.scaled(10_000)
+    rows = {name: (f"{name}, among {few * 10:,} watches of ZooKeeper clients", LEVEL)
+            for name in AMONG_WIRE_WATCHES}
+    compare_at_door(bench, cluster, rows, time_views, few)
 
 
 def measure(bench: Bench) -> None:
@@ -188,3 +222,4 @@ def measure(bench: Bench) -> None:
         measure_jobs(bench, cluster)
         measure_crowds(bench, cluster)
         measure_wire(bench, cluster)
+        measure_views(bench, cluster)
