@@ -84,9 +84,10 @@ class Bench:
         return cluster
 
     @contextmanager
-    def database_on_tcp(self) -> Iterator[Database]:
+    def database_on_tcp(self, settings: Optional[Settings] = None) -> Iterator[Database]:
         """ZooKeeper has only TCP, so rows beside it use that on both sides. Only USER may."""
-        cluster = self.cluster({"listen_addresses": "127.0.0.1", "port": (port := free_port())})
+        cluster = self.cluster({"listen_addresses": "127.0.0.1", "port": (port := free_port()),
+                                **(settings or {})})
         cluster.port = port
         cluster.environment["PGPORT"] = str(port)
         (cluster.data_folder / "pg_hba.conf").write_text(

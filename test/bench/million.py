@@ -25,6 +25,9 @@ RECOVERY_PATIENCE = 600
 # machine, and ZooKeeper's memory would say more about that than about the tree.
 SHIPPED_HEAP = "-Xmx1000m"
 
+# That of initdb. The rest of the tree is then left to the kernel's cache, which is not counted.
+SHIPPED_BUFFERS = "128MB"
+
 # How Linux names PostgreSQL's main segment of shared memory.
 MAIN_SEGMENT = "/dev/zero"
 MAIN_SEGMENT_IN_USE = """
@@ -54,11 +57,15 @@ def read_throughout(door: Door, nodes: Nodes) -> None:
     generate(door.port, "get", nodes, PIPELINED, operations=nodes.count)
 
 
-def measure_memory(bench: Bench, row: str, door: Door, zookeeper: ZooKeeper, nodes: Nodes) -> None:
-    read_throughout(door, nodes)
+def their_megabytes(zookeeper: ZooKeeper) -> float:
     assert zookeeper.process
-    bench.report(row, "MB", our_megabytes(door.cluster), A_THIRD, "ZooKeeper",
-                 psutil.Process(zookeeper.process.pid).memory_info().rss / 2 ** 20)
+    return float(psutil.Process(zookeeper.process.pid).memory_info().rss) / 2 ** 20
+
+
+def measure_memory(bench: Bench, row: str, door: Door, nodes: Nodes, theirs: float) -> None:
+    if bench.wants(row):
+        read_throughout(door, nodes)
+        bench.report(row, "MB", our_megabytes(door.cluster), A_THIRD, "ZooKeeper", theirs)
 
 
 def seconds_to_answer(port: int, crash_and_launch: Callable[[], None], nodes: Nodes) -> float:
@@ -115,10 +122,12 @@ def measure(bench: Bench) -> None:
     nodes, writes = Nodes("/load", bench.scaled(1_000_000)), bench.scaled(100_000)
     size = f"{nodes.count:,} nodes"
     races = gets_and_sets(size, nodes, SINGLY, PIPELINED)
-    memory = f"memory at {size}"
+    small = f"{size}, {SHIPPED_BUFFERS} of buffers"
+    small_races = gets_and_sets(small, nodes, SINGLY)
+    memory, small_memory = f"memory at {size}", f"memory at {small}"
     crashes = [f"crash to first answer, {size}, {when}"
                for when in ("just loaded", f"after {writes:,} writes")]
-    if not bench.wants(memory, *rows_of(races), *crashes):
+    if not bench.wants(memory, small_memory, *rows_of(races + small_races), *crashes):
         return
     zookeeper = ZooKeeper()
     zookeeper.java_options = [SHIPPED_HEAP]
@@ -126,17 +135,23 @@ def measure(bench: Bench) -> None:
         door = Door(cluster).install()
         contest = Contest(bench, door.port, zookeeper.port)
         contest.provide(nodes)
-        if bench.wants(memory):
-            measure_memory(bench, memory, door, zookeeper, nodes)
+        theirs = their_megabytes(zookeeper)
+        measure_memory(bench, memory, door, nodes, theirs)
         zookeeper.java_options = []  # The limit must not slow it in the rows that are timed.
         if bench.wants(*crashes):
             measure_crashes(bench, crashes, door, zookeeper, nodes, writes)
-        elif bench.wants(*rows_of(races)):
+        elif bench.wants(*rows_of(races + small_races)):
             zookeeper.stop()
             zookeeper.start()
-        if bench.wants(*rows_of(races)):
+        if bench.wants(*rows_of(races + small_races)):
             read_throughout(door, nodes)
             warm_java(bench, zookeeper.port)
         for race in races:
             contest.run(race)
+        if bench.wants(small_memory, *rows_of(small_races)):
+            cluster.restart({"shared_buffers": SHIPPED_BUFFERS})
+            door.wait_until_open()
+            for race in small_races:
+                contest.run(race)
+            measure_memory(bench, small_memory, door, nodes, theirs)
         cluster.check_log()
