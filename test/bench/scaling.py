@@ -83,6 +83,7 @@ IN_A_CROWD = {
     "offsets by topic": "SELECT * FROM coord.offsets WHERE topic = 't1'",
     "members by session": f"SELECT * FROM coord.members WHERE session = {OWN}",
     "assignments by session": f"SELECT * FROM coord.assignments WHERE session = {OWN}",
+    "assignments by topic": "SELECT * FROM coord.assignments WHERE topic = 't1'",
     "put on a watched node": "SELECT coord.put('/p/1', 'v')",
     "create_topic": "SELECT coord.create_topic('u' || gen_random_uuid(), 1)",
 }

@@ -69,8 +69,9 @@ def test_a_lookup_in_a_view_reads_only_its_own_rows(conn):
     session = conn.value("SELECT session FROM coord.members WHERE group_name = 'g7'")
     lookups = {f"session = {session}": "sessions watches locks members assignments",
                "group_name = 'g7'": "groups members assignments offsets",
-               "topic = 't7'": "topics partitions offsets", "path = '/w7'": "watches",
-               "path = '/l3'": "locks nodes", "starts_with(path, '/l3/')": "nodes"}
+               "topic = 't7'": "topics partitions offsets assignments",
+               "path = '/w7'": "watches", "path = '/l3'": "locks nodes",
+               "starts_with(path, '/l3/')": "nodes"}
     for condition, views in lookups.items():
         for view in views.split():
             query = f"SELECT v FROM coord.{view} v WHERE {condition}"
