@@ -64,6 +64,15 @@ CREATE TABLE coord_store.stem (
 ) USING heap;
 CREATE INDEX stem_by_text ON coord_store.stem (whole, text);
 
+CREATE TABLE coord_store.account (
+    group_id     bigint    NOT NULL,
+    subscription bigint    NOT NULL,
+    members      integer   NOT NULL,
+    topics       bigint[]  NOT NULL,
+    counts       integer[] NOT NULL,
+    PRIMARY KEY (group_id, subscription)
+) USING heap WITH (fillfactor = 80);
+
 CREATE TABLE coord_store.member (
     id                bigint      PRIMARY KEY,
     group_id          bigint      NOT NULL,

@@ -14,6 +14,22 @@
 #include "group/rebalance.h"
 #include "miscadmin.h"
 
+StoreScan *
+claims_targeted_at(const Participant *target)
+{
+	return store_scan(&claim_table, "claim_by_target", &(Claim){.target = target->id}, 1, NULL);
+}
+
+int
+claim_position(Rebalance *rebalance, const Claim *claim)
+{
+	int position = claim->target ? participant_get(rebalance, claim->target)->position : NOBODY;
+
+	if (position != NOBODY || claim->pooled)
+		return position;
+	return participant_get(rebalance, claim->owner)->position;
+}
+
 static void
 set_target(Rebalance *rebalance, Claim *claim, Participant *target)
 {

@@ -4,8 +4,8 @@
 #include "base/counter.h"
 #include "group/group.h"
 #include "group/offset.h"
-#include "store/keylock.h"
 #include "log/changelog.h"
+#include "store/keylock.h"
 
 CoordResult
 group_find(const Caller *caller, const char *name, ConsumerGroup *group)

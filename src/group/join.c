@@ -4,6 +4,7 @@
 #include "base/counter.h"
 #include "group/group.h"
 #include "group/member.h"
+#include "group/plan.h"
 #include "group/subscription.h"
 #include "session/session.h"
 
@@ -103,10 +104,7 @@ admit(Rebalance *rebalance, const JoinRequest *request, TopicSubscription *wante
 	participant_reassigned(rebalance, newcomer);
 	rebalance->census.members++;
 	rebalance->census.assignor = request->assignor;
-	if (new_subscription)
-		plan_whole_group(rebalance);
-	else
-		plan_arrival(rebalance, newcomer);
+	plan_arrival(rebalance, newcomer, new_subscription);
 }
 
 static void

@@ -4,6 +4,7 @@
 #include "base/blocker.h"
 #include "group/group.h"
 #include "group/member.h"
+#include "group/plan.h"
 #include "group/subscription.h"
 #include "session/session.h"
 
@@ -65,10 +66,8 @@ remove_member(const Member *member)
 	hand_over_revoking(rebalance, participant);
 	store_delete(&member_table, member);
 	rebalance->census.members--;
-	if (member_forsake_subscription(rebalance, member->subscription))
-		plan_whole_group(rebalance);
-	else
-		plan_departure(rebalance, participant);
+	plan_departure(rebalance, participant,
+				   member_forsake_subscription(rebalance, member->subscription));
 	rebalance_finish(rebalance);
 }
 

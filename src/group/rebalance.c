@@ -5,9 +5,9 @@
 #include "base/database.h"
 #include "base/scratch.h"
 #include "group/rebalance.h"
+#include "log/changelog.h"
 #include "session/session.h"
 #include "utils/json.h"
-#include "log/changelog.h"
 
 Rebalance *
 rebalance_begin(int64 group)
@@ -50,6 +50,23 @@ participant_get(Rebalance *rebalance, int64 id)
 	member.id = id;
 	row_require(&member_table, &member, NULL);
 	return participant_adopt(rebalance, &member);
+}
+
+List *
+participants_by_load(Rebalance *rebalance, int64 subscription, int most, int32 load, bool downwards)
+{
+	Member	   member = {.subscription = subscription, .load = load};
+	StoreScan *scan = store_scan(&member_table, "member_by_load", &member, 1, NULL);
+	List	  *participants = NIL;
+
+	store_scan_bound(scan, downwards ? BTLessEqualStrategyNumber : BTGreaterEqualStrategyNumber,
+					 &member);
+	if (downwards)
+		store_scan_backward(scan);
+	while (list_length(participants) < most && store_scan_next(scan, &member))
+		participants = lappend(participants, participant_adopt(rebalance, &member));
+	store_scan_end(scan);
+	return participants;
 }
 
 void

@@ -12,12 +12,6 @@
 #include "group/tables.h"
 #include "utils/hsearch.h"
 
-/* Planning a whole group holds them all in memory. */
-#define GROUP_MAX_PARTITIONS 2000000
-
-#define ASSIGNOR_UNIFORM "uniform"
-#define ASSIGNOR_RANGE "range"
-
 /* A member while a rebalance lasts. */
 typedef struct Participant
 {
@@ -50,6 +44,13 @@ extern void		  rebalance_finish(Rebalance *rebalance);
 extern Participant *participant_get(Rebalance *rebalance, int64 id);
 extern Participant *participant_adopt(Rebalance *rebalance, const Member *member);
 
+/*
+ * Up to "most" members of a subscription, by their stored loads from the given one on. A close
+ * bound skips the index entries that earlier rebalances have left behind.
+ */
+extern List *participants_by_load(Rebalance *rebalance, int64 subscription, int most, int32 load,
+								  bool downwards);
+
 extern void participant_changed(Rebalance *rebalance, Participant *participant);
 extern void participant_reassigned(Rebalance *rebalance, Participant *participant);
 
@@ -63,6 +64,15 @@ extern Participant *participant_creditor(Rebalance *rebalance, int64 subscriptio
 extern TimestampTz rebalance_deadline(Rebalance *rebalance, int64 ms);
 
 /* claim.c: how partitions change hands. */
+
+/*
+ * Those that have not reached the member yet come first, since moving them disturbs nobody. The
+ * rest go by partition before topic, so that each topic is spread over the members.
+ */
+extern StoreScan *claims_targeted_at(const Participant *target);
+
+/* Where an assignor should think the partition is: with its owner if its target has gone. */
+extern int claim_position(Rebalance *rebalance, const Claim *claim);
 
 /* For a partition that has no claim, whose key is filled in. */
 extern void claim_grant(Rebalance *rebalance, Claim *claim, Participant *owner);
@@ -81,30 +91,5 @@ extern void claim_hand_over(Rebalance *rebalance, Claim *claim);
 
 /* Returns how many of them the census counted, and says whether any was pooled. */
 extern int claims_drop_topic(Rebalance *rebalance, int64 topic, bool *pooled);
-
-/* plan.c: choosing targets. */
-
-/* NULL for an unknown name. */
-extern Assignor assignor_named(const char *name);
-
-extern void plan_whole_group(Rebalance *rebalance);
-
-/* For an assignor that cuts each topic by itself. The census counts "counted" of its partitions. */
-extern void plan_one_topic(Rebalance *rebalance, const Topic *topic, int32 counted);
-
-/* replan.c */
-
-/*
- * The same result after one member came or went, already counted in the census, and no subscription
- * did. The work is in proportion to what moves, where the assignor allows.
- */
-extern void plan_arrival(Rebalance *rebalance, Participant *newcomer);
-extern void plan_departure(Rebalance *rebalance, Participant *departed);
-
-/* Likewise after a topic that the subscription covers was made or grown, and after any was dropped.
- */
-extern void plan_growth(Rebalance *rebalance, int64 subscription, const Topic *topic,
-						int32 former_size);
-extern void plan_drop(Rebalance *rebalance, const Topic *topic);
 
 #endif

@@ -41,6 +41,12 @@ static const size_t subscription_columns[] = {
 static const size_t stem_columns[] = {offsetof(Stem, group), offsetof(Stem, subscription),
 									  offsetof(Stem, whole), offsetof(Stem, text)};
 
+static const size_t account_columns[] = {
+	offsetof(StoredAccount, group),	  offsetof(StoredAccount, subscription),
+	offsetof(StoredAccount, members), offsetof(StoredAccount, topics),
+	offsetof(StoredAccount, counts),
+};
+
 static const size_t member_columns[] = {
 	offsetof(Member, id),			offsetof(Member, group),
 	offsetof(Member, subscription), offsetof(Member, session),
@@ -63,6 +69,7 @@ const StoreTable offset_table = STORE_TABLE("group_offset", offset_columns);
 const StoreTable census_table = STORE_TABLE("census", census_columns);
 const StoreTable subscription_table = STORE_TABLE("subscription", subscription_columns);
 const StoreTable stem_table = STORE_TABLE("stem", stem_columns);
+const StoreTable account_table = STORE_TABLE("account", account_columns);
 const StoreTable member_table = STORE_TABLE("member", member_columns);
 const StoreTable claim_table = STORE_TABLE("claim", claim_columns);
 

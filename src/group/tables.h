@@ -82,6 +82,17 @@ typedef struct Stem
 	const char *text;
 } Stem;
 
+/* An Account, which ledger.h describes. */
+typedef struct StoredAccount
+{
+	RowId	   row;
+	int64	   group;
+	int64	   subscription;
+	int32	   members;
+	ArrayType *topics;
+	ArrayType *counts;
+} StoredAccount;
+
 /* A static member that has left and kept its assignment is vacant: it has no session. */
 typedef struct Member
 {
@@ -120,6 +131,7 @@ extern const StoreTable offset_table;
 extern const StoreTable census_table;
 extern const StoreTable subscription_table;
 extern const StoreTable stem_table;
+extern const StoreTable account_table;
 extern const StoreTable member_table;
 extern const StoreTable claim_table;
 

@@ -4,10 +4,10 @@
 #include "base/counter.h"
 #include "group/group.h"
 #include "group/offset.h"
-#include "group/rebalance.h"
+#include "group/plan.h"
 #include "group/subscription.h"
-#include "miscadmin.h"
 #include "log/changelog.h"
+#include "miscadmin.h"
 
 /* Whether the topic has that many partitions already. topic->id is 0 if it does not exist. */
 static CoordResult

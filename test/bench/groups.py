@@ -1,8 +1,10 @@
 """Offsets beside ZooKeeper's nodes, the uniform assignor, and how rebalancing grows with size."""
 
+import random
 import time
 from functools import cache, partial
 from pathlib import Path
+from typing import Callable, NamedTuple
 
 from harness import BUILD, ROOT, Connection, Database, ZooKeeper, pg_config
 from harness.process import run
@@ -10,6 +12,7 @@ from harness.process import run
 from .frame import USER, Bench, ratio_at_least, ratio_at_most
 from .generator import Nodes, Shape, generate, make
 from .pgbench import pgbench
+from .scaling import LEVEL, cpu_ms
 
 TITLE = "Offsets and groups"
 
@@ -28,6 +31,28 @@ SELECT coord.commit_offsets('readers', 'log', :partitions, array_fill(:next::big
 # Connections, requests in flight on each, and nodes written by a request.
 ZOOKEEPER_WAYS = {"set": [(MEMBERS, BATCH, 1)], "multi": [(MEMBERS, 1, BATCH), (MEMBERS, 4, BATCH)]}
 OFFSET_NODES = Nodes("/offsets", MEMBERS * BATCH, value_bytes=8)
+
+JOINS = 20
+
+
+class Crowd(NamedTuple):
+    """A kind of group, for any number of members."""
+    name: str
+    assignor: str
+    sizes: Callable[[int], list[int]]  # of the topics, given the number of members
+    choose: Callable[[int, int], list[int]]  # a member's topics, given its number and theirs
+
+
+CROWDS = [
+    Crowd("one subscription", "uniform", lambda n: [10 * n], lambda member, topics: [0]),
+    Crowd("two subscriptions", "uniform", lambda n: [7 * n, 3 * n],
+          lambda member, topics: [0, 1][:1 + member % 2]),
+    Crowd("random subscriptions", "uniform", lambda n: [100] * max(1, n // 10),
+          lambda member, topics: random.Random(member).choices(range(topics), k=5)),
+    Crowd("range", "range", lambda n: [21 * n // 2], lambda member, topics: [0]),
+    Crowd("range with idle members", "range", lambda n: [n // 2] * 20,
+          lambda member, topics: list(range(topics))),
+]
 
 
 @cache
@@ -129,6 +154,41 @@ def wal_of_a_join(db: Database, members: int) -> float:
         return float(plan["Plan"]["WAL Records"])
 
 
+def cost_of_joins(db: Database, crowd: Crowd, members: int) -> float:
+    """Microseconds for each partition that joins of a settled group move, or else for each join."""
+    with db.connect(user=USER) as conn:
+        group = f"crowd-{time.monotonic_ns()}"
+        sizes = crowd.sizes(members)
+        sessions = open_sessions(conn, members + JOINS)
+
+        def join(member: int) -> None:
+            topics = [f"{group}-{topic}" for topic in crowd.choose(member, len(sizes))]
+            conn.run("SELECT coord.join_group(%s, %s, %s::text[], assignor => %s)",
+                     group, sessions[member], topics, crowd.assignor)
+
+        def create_topics(partitions: list[int]) -> None:
+            for topic, size in enumerate(partitions):
+                conn.run("SELECT coord.create_topic(%s, %s)", f"{group}-{topic}", size)
+
+        def settle() -> int:
+            return sum(conn.column("""
+                SELECT count(*), coord.release(group_name, session, topic, array_agg(partition))
+                FROM coord.assignments WHERE group_name = %s AND state = 'revoking'
+                GROUP BY group_name, session, topic""", group))
+
+        # The group forms quickest while it has next to nothing to share.
+        create_topics([1] * len(sizes))
+        for member in range(members):
+            join(member)
+        create_topics(sizes)
+        settle()
+        spent, moved = 0.0, 0
+        for member in range(members, members + JOINS):
+            spent += cpu_ms([conn.pid], partial(join, member))
+            moved += settle()
+        return 1000 * spent / (moved or JOINS)
+
+
 def measure_rebalancing(bench: Bench, db: Database) -> None:
     few = bench.scaled(100)
     size = f"{few * 10:,} members, {few * 100:,} partitions"
@@ -137,6 +197,10 @@ def measure_rebalancing(bench: Bench, db: Database) -> None:
     if bench.wants(row := f"one more join, {size}"):
         bench.report(row, "WAL records", wal_of_a_join(db, few * 10), None,
                      "a tenth of both", wal_of_a_join(db, few))
+    for crowd in CROWDS:
+        if bench.wants(row := f"a join's cost for each partition moved, {size}, {crowd.name}"):
+            bench.report(row, "CPU µs", cost_of_joins(db, crowd, few * 10), LEVEL,
+                         "a tenth of both", cost_of_joins(db, crowd, few))
 
 
 def measure(bench: Bench) -> None:

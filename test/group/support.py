@@ -65,6 +65,19 @@ def assert_books_balance(conn):
         WHERE stem.count IS DISTINCT FROM
               coalesce(cardinality(s.topics), 0) + (s.pattern IS NOT NULL)::int
       UNION ALL
+        SELECT 'account', coalesce(a.subscription, m.subscription) FROM coord_store.account a
+        FULL JOIN (SELECT subscription, count(*) FROM coord_store.member
+                   JOIN coord_store.census USING (group_id)
+                   WHERE subscriptions > 1 AND assignor = 'uniform' GROUP BY 1) m
+            ON m.subscription = a.subscription
+        WHERE a.members IS DISTINCT FROM m.count
+      UNION ALL
+        SELECT 'count', a.subscription
+        FROM coord_store.account a, unnest(a.topics, a.counts) entry (topic, count)
+        WHERE entry.count <> (SELECT count(*) FROM coord_store.claim c
+                              JOIN coord_store.member m ON m.id = c.target
+                              WHERE (m.subscription, c.topic) = (a.subscription, entry.topic))
+      UNION ALL
         SELECT 'claim', c.partition FROM coord_store.claim c
         LEFT JOIN coord_store.member owner ON owner.id = c.owner
         WHERE owner.id IS NULL OR (revoke_by IS NULL) <> (target IS NOT DISTINCT FROM c.owner)

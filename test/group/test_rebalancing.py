@@ -136,6 +136,39 @@ def test_a_partition_moves_only_when_its_owner_lets_go(conn, seed, subscriptions
             history.check_balanced()
 
 
+def targets(conn):
+    return conn.rows("SELECT topic, partition, target FROM coord_store.claim ORDER BY 1, 2")
+
+
+@pytest.mark.parametrize("assignor, subscriptions, largest", [
+    ("uniform", 2, 80), ("uniform", 5, 80), ("uniform", 30, 40), ("range", 3, 6)])
+def test_planning_a_part_leaves_nothing_for_planning_the_whole(conn, assignor, subscriptions,
+                                                               largest):
+    chance = random.Random(subscriptions)
+    for name in "abcdef":
+        create_topic(conn, chance.randint(1, largest), name)
+    choices = [chance.sample("abcdef", chance.randint(1, 4)) for _ in range(subscriptions)]
+    members = []
+    for step in range(120):
+        if members and chance.random() < (0.2 if step < 80 else 0.8):
+            members.pop(chance.randrange(len(members)))[0].leave()
+        else:
+            topics = chance.choice(choices)
+            instance = chance.choice([None, f"{step % 7}-{step:03}"])
+            members.append((Member(conn, topics, instance=instance, assignor=assignor),
+                            topics, instance))
+        if members and conn.value("SELECT subscriptions > 1 FROM coord_store.census"):
+            planned = targets(conn)
+            with conn.transaction(force_rollback=True):
+                # A change of instance plans the whole group. This one keeps the members' order.
+                member, topics, instance = next((m for m in members if m[2]), members[0])
+                member.join(topics, instance=f"{instance or ''}!", assignor=assignor)
+                assert targets(conn) == planned
+            chance.choice(members)[0].release()
+        if step % 10 == 0:
+            assert_books_balance(conn)
+
+
 def test_a_join_writes_only_the_partitions_that_move(conn):
     create_topic(conn, 600)
     members = [Member(conn) for _ in range(29)]

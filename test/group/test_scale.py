@@ -2,8 +2,8 @@
 
 import pytest
 
-from core.support import rows_read
-from group.support import Member, create_topic
+from core.support import open_session, rows_read
+from group.support import Member, assert_books_balance, create_topic
 
 BY_PARTITION = "partition|group_offset|claim"
 
@@ -44,6 +44,24 @@ def test_a_topic_comes_and_goes_without_reading_the_others(conn, assignor):
     conn.run("VACUUM")
     for change in ("create_topic('t', 4)", "create_topic('t', 9)", "drop_topic('t')"):
         assert rows_read(conn, f"SELECT coord.{change}") < 150, change
+
+
+@pytest.mark.parametrize("assignor, size", [("uniform", 600), ("range", 100)])
+def test_a_member_comes_and_goes_without_reading_the_others(conn, assignor, size):
+    """Half the members read one topic more. The uniform join moves 3 partitions, the other none."""
+    for name in "ab":
+        create_topic(conn, 1, name)
+    conn.run("""SELECT coord.join_group('g', coord.open_session('1h'),
+                                        ('{a,b}'::text[])[:1 + i %% 2], assignor => %s)
+                FROM generate_series(1, 300) i""", assignor)
+    for name in "ab":
+        create_topic(conn, size, name)
+    conn.run("VACUUM")
+    session = open_session(conn)
+    for change in (f"join_group('g', {session}, '{{a,b}}', assignor => '{assignor}')",
+                   f"leave_group('g', {session})"):
+        assert rows_read(conn, f"SELECT coord.{change}") < 150, change
+        assert_books_balance(conn)
 
 
 def test_a_new_topic_reads_only_the_subscriptions_that_may_want_it(conn):
