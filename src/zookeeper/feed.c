@@ -10,7 +10,7 @@
 #include "log/history.h"
 #include "zookeeper/batch.h"
 #include "zookeeper/feed.h"
-#include "zookeeper/standby.h"
+#include "zookeeper/role.h"
 #include "zookeeper/watches.h"
 
 typedef struct Positions
@@ -125,6 +125,7 @@ feed_open(void)
 	MemoryContext outer = CurrentMemoryContext;
 	int64		  horizon;
 	Snapshot	  visible;
+	bool		  presentable;
 
 	if (IsTransactionState() || clock_now() < closed_until)
 		return snapshot;
@@ -134,13 +135,10 @@ feed_open(void)
 	if (store_hold_installation() != installation)
 		ereport(FATAL, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("terminating the pg_coord listener because the extension was dropped"));
-	horizon = changelog_horizon();
-	PushActiveSnapshot(GetTransactionSnapshot());
+	presentable = listener_role->push_snapshot(&horizon);
 	visible = GetActiveSnapshot();
-	if (on_standby)
-		horizon = standby_horizon(visible);
 	withheld = !replication_is_confirmed();
-	if (withheld || (!on_standby && batch_is_unreported_in(visible)))
+	if (withheld || !presentable)
 		return NULL;
 
 	/* With nobody to tell, it is enough to note which rows above the horizon are visible. */

@@ -2,11 +2,10 @@
 
 #include "base/counter.h"
 #include "base/settings.h"
-#include "session/deadline.h"
 #include "utils/hsearch.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/greeting.h"
-#include "zookeeper/standby.h"
+#include "zookeeper/role.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
 
@@ -36,7 +35,7 @@ answer_handshake(Connection *connection)
 
 	decode_handshake(connection_request(connection), &granted);
 	granted.timeout_ms = connection->timeout_ms;
-	granted.read_only = on_standby;
+	granted.read_only = listener_role->read_only;
 	granted.session = connection->session;
 	granted.password = (Bytes){connection->password, PASSWORD_BYTES};
 	encode_welcome(connection_output(connection), &granted);
@@ -71,12 +70,16 @@ greeting_forget(Connection *connection)
 		hash_search(attachments(), &connection->session, HASH_REMOVE, NULL);
 }
 
-/* A standby's sessions exist only as its attachments. */
-static bool
-has_room(void)
+long
+greeting_count_attached(void)
 {
-	return (on_standby ? hash_get_num_entries(attachments()) : deadline_count()) <
-		   setting_max_sessions;
+	return hash_get_num_entries(attachments());
+}
+
+bool
+greeting_has_room(void)
+{
+	return listener_role->count_sessions() < setting_max_sessions;
 }
 
 /* Such a client has seen a state that we do not have, so it had better try another server. */
@@ -103,9 +106,8 @@ greeting_promise(Connection *connection, const Handshake *handshake, int64 sessi
 	connection->zxid = handshake->last_zxid;
 	connection->resuming = handshake->last_zxid > 0;
 
-	/* A client that is hung up on tries again. A broken promise is an expiry, which Java's does
-	 * not. */
-	if (!has_room())
+	/* A client that is hung up on tries again, but Java's gives up after a broken promise. */
+	if (!greeting_has_room())
 		greeting_conclude(connection, false);
 	else if (connection_is_stranger(connection))
 		answer_handshake(connection);
@@ -116,15 +118,6 @@ greeting_owes_session(const Connection *connection)
 {
 	return connection->promised &&
 		   (connection->phase == PHASE_GREETING || !connection_is_stranger(connection));
-}
-
-void
-greeting_open_session(Connection *connection)
-{
-	if (on_standby)
-		greeting_conclude(connection, has_room());
-	else
-		connection_set_turn(connection, TURN_QUEUED);
 }
 
 void
@@ -205,11 +198,10 @@ greeting_renew(Connection *connection)
 	if (connection->phase != PHASE_OPEN)
 		return;
 	connection->heard_at = clock_now();
-	if (on_standby || connection->promised)
+	if (connection->promised)
 		return;
 
 	/* The session may be over because the running batch has closed it, and then a reply is due. */
-	if (session_renew(&connection->caller, connection->session) != RESULT_OK &&
-		connection->turn != TURN_WRITER)
+	if (!listener_role->renew_session(connection) && connection->turn != TURN_WRITER)
 		connection_close(connection, NULL);
 }

@@ -21,16 +21,20 @@ extern void greeting_ask_for_session(Connection *connection, const Handshake *ha
 extern void greeting_promise(Connection *connection, const Handshake *handshake, int64 session,
 							 const char *password);
 
-/* Whether the promised session is to be opened now, and doing so, which may queue the connection.
- */
+/* Whether the promised session is to be opened now. */
 extern bool greeting_owes_session(const Connection *connection);
-extern void greeting_open_session(Connection *connection);
+
+/* Whether coord.max_sessions allows another. */
+extern bool greeting_has_room(void);
 
 /* The promised session has been opened, or cannot be. */
 extern void greeting_conclude(Connection *connection, bool opened);
 
 /* The client was heard from. Closes the connection if its session is over. */
 extern void greeting_renew(Connection *connection);
+
+/* How many sessions have a connection. */
+extern long greeting_count_attached(void);
 
 /* The session's latest connection, or NULL. */
 extern Connection *greeting_connection_of(int64 session);

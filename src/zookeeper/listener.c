@@ -18,12 +18,11 @@
 #include "zookeeper/poller.h"
 #include "zookeeper/reply.h"
 #include "zookeeper/report.h"
+#include "zookeeper/role.h"
 #include "zookeeper/security.h"
 #include "zookeeper/serve.h"
-#include "zookeeper/standby.h"
 #include "zookeeper/startup.h"
 #include "zookeeper/watches.h"
-#include "zookeeper/zookeeper.h"
 
 /* For a client to send its handshake, or to read its last reply. */
 #define COURTESY_MS 10000
@@ -35,6 +34,8 @@
 #define TICKS_PER_SECOND (1000 / DEADLINE_TICK_MS)
 
 PGDLLEXPORT void coord_listener_main(Datum standby);
+
+const ListenerRole *listener_role;
 
 static MemoryContext round_context;
 
@@ -87,9 +88,7 @@ look_after(Connection *connection, Moment now)
 	if (connection_input_is_full(connection) &&
 		(waits_for_us || connection->took_output_at > connection->heard_at))
 		greeting_renew(connection);
-	else if (silent_ms > connection->timeout_ms &&
-			 (on_standby ||
-			  session_check_alive(&connection->caller, connection->session) != RESULT_OK))
+	else if (silent_ms > connection->timeout_ms && !listener_role->survives_silence(connection))
 		connection_close(connection, NULL);
 
 	if (waits_for_us && connection->stuck && !connection_output_is_full(connection))
@@ -104,8 +103,6 @@ tick(void)
 	Moment	   now = clock_now();
 	dlist_iter iter;
 
-	if (!on_standby)
-		deadline_attend();
 	acceptor_resume();
 	dlist_foreach (iter, &all_connections)
 		look_after(dlist_container(Connection, all_link, iter.cur), now);
@@ -124,10 +121,7 @@ serve_round(bool ticking, bool latched)
 
 	while ((connection = connection_first(TURN_SNAPSHOT)) != NULL)
 		connection_set_turn(connection, TURN_READY);
-	if (on_standby)
-		standby_deliver();
-	else
-		feed_deliver(latched);
+	listener_role->begin_round(latched, ticking);
 	if (ticking)
 		tick();
 	serve_ready();
@@ -199,27 +193,18 @@ run_round(void)
 	batch_submit();
 	connection_settle_all();
 	free_dead_connections();
-	if (latched && !on_standby)
-		report_if_asked();
+	next_retry = listener_role->end_round(latched);
 	if (ticking)
 		pgstat_report_stat(false); /* which wants no transaction, and paces itself */
-	next_retry = connection_unpark_due();
-	if (on_standby)
-		next_retry = standby_next_poll(); /* nothing is parked there */
 	MemoryContextReset(round_context);
-}
-
-static void
-sign_off(int code, Datum unused)
-{
-	wire_shared->listener = NULL;
 }
 
 void
 coord_listener_main(Datum standby)
 {
 	process_start();
-	standby_take_role(DatumGetBool(standby));
+	listener_role = DatumGetBool(standby) ? &standby_role : &primary_role;
+	listener_role->enter();
 	poller_start();
 	connection_context =
 		AllocSetContextCreate(TopMemoryContext, "ZooKeeper clients", ALLOCSET_DEFAULT_SIZES);
@@ -231,11 +216,6 @@ coord_listener_main(Datum standby)
 	pgstat_report_activity(STATE_IDLE, "serving ZooKeeper clients");
 	watches_start();
 	feed_start();
-	if (!on_standby)
-	{
-		on_shmem_exit(sign_off, 0);
-		wire_shared->listener = MyLatch;
-	}
 	for (;;)
 		run_round();
 }

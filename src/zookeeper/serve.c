@@ -10,11 +10,10 @@
 #include "zookeeper/login.h"
 #include "zookeeper/reads.h"
 #include "zookeeper/reply.h"
+#include "zookeeper/role.h"
 #include "zookeeper/serve.h"
-#include "zookeeper/standby.h"
 #include "zookeeper/watches.h"
 #include "zookeeper/words.h"
-#include "zookeeper/writes.h"
 
 /* Then the sockets are looked at again. Whoever was cut short goes to the back of the queue. */
 #define ROUND_MAX_MS 5
@@ -26,13 +25,10 @@
 static Connection *serving;
 static int		   served_from;
 
-/*
- * Gives the connection the round's snapshot, or makes it wait. Opening the snapshot sends events,
- * which are no part of this request and may even close the connection.
- */
-static bool
-prepare_to_read(Connection *connection)
+bool
+serve_prepare_to_read(Connection *connection)
 {
+	/* Opening the snapshot sends events, which are no part of this request. */
 	serving = NULL;
 	connection->caller.snapshot = feed_open();
 	if (connection->caller.snapshot == NULL)
@@ -42,23 +38,13 @@ prepare_to_read(Connection *connection)
 	return connection->turn == TURN_READY;
 }
 
-/* Clients must be able to keep their sessions, however long the standby is away. */
-static bool
-prepare_to_greet(Connection *connection)
+bool
+serve_prepare_to_greet(Connection *connection)
 {
-	if (!prepare_to_read(connection) && connection->turn == TURN_SNAPSHOT && feed_awaits_standby())
+	if (!serve_prepare_to_read(connection) && connection->turn == TURN_SNAPSHOT &&
+		feed_awaits_standby())
 		connection_set_turn(connection, TURN_READY);
 	return connection->turn == TURN_READY;
-}
-
-/* A client that is hung up on tries its next host. */
-static void
-serve_on_standby(Connection *connection, const Handshake *handshake)
-{
-	if (!standby_admits(handshake))
-		connection_close(connection, NULL);
-	else if (prepare_to_read(connection))
-		standby_greet(connection, handshake);
 }
 
 static void
@@ -72,7 +58,7 @@ serve_greeting(Connection *connection)
 	login_by_certificate(connection);
 	if (word != NULL)
 	{
-		if (word->reads && !prepare_to_greet(connection))
+		if (word->reads && !serve_prepare_to_greet(connection))
 			return;
 		words_answer(word, connection);
 		connection_close_after_output(connection, NULL);
@@ -80,12 +66,8 @@ serve_greeting(Connection *connection)
 	else if (decode_frame(frames, HANDSHAKE_MAX_BYTES, &body) != FRAME_COMPLETE ||
 			 !decode_handshake(body, &handshake))
 		connection_close(connection, "it sent neither a handshake nor a known four-letter word");
-	else if (on_standby)
-		serve_on_standby(connection, &handshake);
-	else if (handshake.session == 0)
-		greeting_ask_for_session(connection, &handshake);
-	else if (prepare_to_greet(connection))
-		greeting_resume(connection, &handshake);
+	else
+		listener_role->greet(connection, &handshake);
 }
 
 static bool
@@ -148,13 +130,11 @@ serve_request(Connection *connection)
 		reply_to_ping(connection);
 	else if (awaits_predecessor(connection))
 		connection_park(connection);
-	else if (has_header && standby_intercepts(request.opcode))
-		standby_answer(connection);
-	else if (has_header && writes_include(request.opcode))
-		connection_set_turn(connection, TURN_QUEUED);
+	else if (has_header && listener_role->divert(connection, request.opcode))
+		return;
 	else if (!decode_request(body, &request))
 		connection_close_after_output(connection, "a request is malformed");
-	else if (prepare_to_read(connection))
+	else if (serve_prepare_to_read(connection))
 	{
 		if (sets_watches(request.opcode))
 			catchup_run(connection, &request);
@@ -180,7 +160,7 @@ serve_connection(Connection *connection, Moment stop_at)
 		serving = connection;
 		served_from = connection->output.len;
 		if (greeting_owes_session(connection))
-			greeting_open_session(connection);
+			listener_role->open_session(connection);
 		else if (connection->phase == PHASE_GREETING)
 			serve_greeting(connection);
 		else

@@ -8,6 +8,16 @@
 extern void serve_ready(void);
 
 /*
+ * Gives the connection that is being served the round's snapshot. Returns false if it has to wait
+ * for one, or was closed by the events that came first.
+ */
+extern bool serve_prepare_to_read(Connection *connection);
+
+/* The same, but content with a transaction while the standby is away: sessions must outlast that.
+ */
+extern bool serve_prepare_to_greet(Connection *connection);
+
+/*
  * After an error: takes back the unfinished reply, and returns the connection that was being
  * served, if any.
  */

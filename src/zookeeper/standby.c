@@ -7,10 +7,14 @@
 #include "base/database.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/snapmgr.h"
 #include "log/history.h"
+#include "zookeeper/acceptor.h"
 #include "zookeeper/feed.h"
 #include "zookeeper/greeting.h"
 #include "zookeeper/reply.h"
+#include "zookeeper/role.h"
+#include "zookeeper/serve.h"
 #include "zookeeper/standby.h"
 #include "zookeeper/watches.h"
 #include "zookeeper/writes.h"
@@ -24,8 +28,6 @@
 
 StaticAssertDecl(sizeof(LOCAL_PASSWORD) == PASSWORD_BYTES + 1, "a password has a fixed length");
 
-bool on_standby;
-
 bool
 standby_is_expected(void)
 {
@@ -38,40 +40,32 @@ sign_off(int code, Datum unused)
 	wire_shared->standby_listener = NULL;
 }
 
-void
-standby_take_role(bool standby)
+static void
+exit_if_promoted(void)
 {
-	Latch *predecessor = wire_shared->standby_listener;
-
-	on_standby = standby;
-	standby_exit_if_promoted();
-	if (standby)
-	{
-		on_shmem_exit(sign_off, 0);
-		wire_shared->standby_listener = MyLatch;
-	}
-	else if (predecessor != NULL)
-		SetLatch(predecessor);
-}
-
-void
-standby_exit_if_promoted(void)
-{
-	if (on_standby && !RecoveryInProgress())
+	if (!RecoveryInProgress())
 		proc_exit(0); /* which asks not to be restarted */
 }
 
+static void
+enter(void)
+{
+	exit_if_promoted();
+	on_shmem_exit(sign_off, 0);
+	wire_shared->standby_listener = MyLatch;
+}
+
 /* The database's slot in shared memory must stay untouched until the promotion loads it. */
-bool
-standby_attach(void)
+static bool
+attach(void)
 {
 	database_join_privately();
 	my_database->installation = store_hold_installation();
 	return OidIsValid(my_database->installation);
 }
 
-void
-standby_deliver(void)
+static void
+begin_round(bool latched, bool ticking)
 {
 	static XLogRecPtr delivered;
 	XLogRecPtr		  replayed = GetXLogReplayRecPtr(NULL);
@@ -80,18 +74,22 @@ standby_deliver(void)
 		delivered = replayed;
 }
 
-Moment
-standby_next_poll(void)
+/* Replay draws no positions, so the horizon is learnt from the snapshot. */
+static bool
+push_snapshot(int64 *horizon)
 {
-	return watches_count() > 0 ? clock_after_ms(POLL_MS) : MOMENT_NEVER;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	exit_if_promoted();
+	history_follow_replay(GetActiveSnapshot());
+	*horizon = changelog_horizon();
+	return true;
 }
 
-int64
-standby_horizon(Snapshot snapshot)
+/* Nothing is parked here. */
+static Moment
+end_round(bool latched)
 {
-	standby_exit_if_promoted();
-	history_follow_replay(snapshot);
-	return changelog_horizon();
+	return watches_count() > 0 ? clock_after_ms(POLL_MS) : MOMENT_NEVER;
 }
 
 /* The Java and C clients forget a local session when they reconnect. kazoo presents it. */
@@ -102,34 +100,66 @@ names_local_session(const Handshake *handshake)
 		   memcmp(handshake->password.start, LOCAL_PASSWORD, PASSWORD_BYTES) == 0;
 }
 
-bool
-standby_admits(const Handshake *handshake)
-{
-	return handshake->read_only && (handshake->session == 0 || names_local_session(handshake));
-}
-
-void
-standby_greet(Connection *connection, const Handshake *handshake)
+/* A client that is hung up on tries its next host. */
+static void
+greet(Connection *connection, const Handshake *handshake)
 {
 	static int64 opened;
 
-	if (handshake->last_zxid > changelog_last_drawn())
+	if (!handshake->read_only || (handshake->session != 0 && !names_local_session(handshake)))
+		connection_close(connection, NULL);
+	else if (!serve_prepare_to_read(connection))
+		return;
+	else if (handshake->last_zxid > changelog_last_drawn())
 		connection_close(connection, "it has seen a higher zxid than this standby has replayed");
 	else
 		greeting_promise(connection, handshake, -(MyStartTimestamp + ++opened), LOCAL_PASSWORD);
 }
 
-bool
-standby_intercepts(int32 opcode)
+static void
+open_session(Connection *connection)
 {
-	return on_standby && (writes_include(opcode) || opcode == OP_SYNC || opcode == OP_CHECK ||
-						  opcode == OP_RECONFIG);
+	greeting_conclude(connection, greeting_has_room());
 }
 
-void
-standby_answer(Connection *connection)
+/* A local session has no deadline but its connection's. */
+static bool
+renew_session(Connection *connection)
 {
-	Reply reply = reply_begin(connection);
-
-	reply_end(connection, &reply, reply.opcode == OP_CLOSE_SESSION ? ZK_OK : ZK_NOT_READ_ONLY);
+	return true;
 }
+
+static bool
+survives_silence(Connection *connection)
+{
+	return false;
+}
+
+static bool
+divert(Connection *connection, int32 opcode)
+{
+	Reply reply;
+
+	if (!writes_include(opcode) && opcode != OP_SYNC && opcode != OP_CHECK && opcode != OP_RECONFIG)
+		return false;
+	reply = reply_begin(connection);
+	reply_end(connection, &reply, opcode == OP_CLOSE_SESSION ? ZK_OK : ZK_NOT_READ_ONLY);
+	return true;
+}
+
+const ListenerRole standby_role = {
+	.read_only = true,
+	.enter = enter,
+	.exit_if_obsolete = exit_if_promoted,
+	.attach = attach,
+	.open = acceptor_open,
+	.begin_round = begin_round,
+	.push_snapshot = push_snapshot,
+	.end_round = end_round,
+	.greet = greet,
+	.count_sessions = greeting_count_attached,
+	.open_session = open_session,
+	.renew_session = renew_session,
+	.survives_silence = survives_silence,
+	.divert = divert,
+};

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "attach.h"
 #include "base/database.h"
 #include "base/wait.h"
 #include "commands/dbcommands.h"
@@ -10,9 +9,7 @@
 #include "utils/memutils.h"
 #include "worker/process.h"
 #include "worker/yield.h"
-#include "zookeeper/acceptor.h"
-#include "zookeeper/batch.h"
-#include "zookeeper/standby.h"
+#include "zookeeper/role.h"
 #include "zookeeper/startup.h"
 #include "zookeeper/zookeeper.h"
 
@@ -21,7 +18,7 @@
 void
 startup_yield_if_wanted(void)
 {
-	standby_exit_if_promoted();
+	listener_role->exit_if_obsolete();
 	if (OidIsValid(MyDatabaseId) && yield_is_due())
 		proc_exit(1); /* 0 would ask not to be restarted */
 }
@@ -109,7 +106,7 @@ find_extension(void)
 	if (GetDatabaseEncoding() != PG_UTF8 && GetDatabaseEncoding() != PG_SQL_ASCII)
 		return psprintf("database \"%s\" has encoding %s, not UTF8", setting_zookeeper_database,
 						GetDatabaseEncodingName());
-	if (!in_transaction(on_standby ? standby_attach : attach_in_background))
+	if (!in_transaction(listener_role->attach))
 		return psprintf("run CREATE EXTENSION pg_coord in database \"%s\"",
 						setting_zookeeper_database);
 	if (my_database->recovering)
@@ -122,9 +119,7 @@ find_extension(void)
 static const char *
 open_door(void)
 {
-	const char *obstacle = on_standby || batch_start_writer()
-							   ? acceptor_open()
-							   : "no worker slot is free; raise max_worker_processes";
+	const char *obstacle = listener_role->open();
 
 	/* This may last, and sessions that nobody can resume must not. */
 	if (obstacle != NULL)
@@ -139,5 +134,5 @@ startup_run(void)
 	persist(find_extension);
 	persist(open_door);
 	ereport(LOG, errmsg("pg_coord is serving %sZooKeeper clients on %s",
-						on_standby ? "read-only " : "", zookeeper_ports()));
+						listener_role->read_only ? "read-only " : "", zookeeper_ports()));
 }

@@ -7,7 +7,7 @@
 #include "zookeeper/acceptor.h"
 #include "zookeeper/feed.h"
 #include "zookeeper/reserved.h"
-#include "zookeeper/standby.h"
+#include "zookeeper/role.h"
 #include "zookeeper/translate.h"
 #include "zookeeper/watches.h"
 #include "zookeeper/words.h"
@@ -87,7 +87,7 @@ answer_ruok(const Caller *caller, StringInfo out)
 static void
 answer_isro(const Caller *caller, StringInfo out)
 {
-	appendStringInfoString(out, on_standby ? "ro" : "rw");
+	appendStringInfoString(out, listener_role->read_only ? "ro" : "rw");
 }
 
 static void
@@ -126,14 +126,14 @@ answer_cons(const Caller *caller, StringInfo out)
 static const char *
 mode(void)
 {
-	return on_standby ? "read-only" : "standalone";
+	return listener_role->read_only ? "read-only" : "standalone";
 }
 
 static void
 introduce(StringInfo out)
 {
 	appendStringInfoString(out, "Zookeeper version: " VERSION_LINE "\n");
-	if (on_standby)
+	if (listener_role->read_only)
 		appendStringInfoString(out, "READ-ONLY mode; serving only read-only clients\n");
 }
 

@@ -14,7 +14,8 @@
  *	 reads.c		one request				watches.c	armed watches; catchup.c after a reconnect
  *	 login.c		identities				security.c	who gets in, and where
  *	 tls.c			with subject.c			sasl.c		with users.c and jaas.c
- *	 standby.c		read-only mode			memo.c		costly parts of replies
+ *	 role.h			primary.c or standby.c	memo.c		costly parts of replies
+ *	 report.c		watches, for SQL		words.c		four-letter words
  *
  * Invariants:
  * - A connection's requests take effect and are answered in order. Only a ping may overtake.
