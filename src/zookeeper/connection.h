@@ -137,7 +137,7 @@ extern void connection_park(Connection *connection);
 /* Makes ready those whose time has come, and returns when the next one's will. */
 extern Moment connection_unpark_due(void);
 
-/* Input. */
+/* Input, in transfer.c. */
 
 /* Reads from the socket once. Returns whether anything came. */
 extern bool connection_receive(Connection *connection);
@@ -153,18 +153,26 @@ extern Bytes connection_request(const Connection *connection);
 /* Is done with the first. */
 extern void connection_finish_request(Connection *connection);
 
-/* Output. */
+/* Output, in transfer.c. */
 
 extern bool connection_output_is_full(const Connection *connection);
 
 /* Where to append one frame. */
 extern StringInfo connection_output(Connection *connection);
 
+/* Sends what can be sent, releases empty buffers and updates what the socket is polled for. */
+extern void connection_settle(Connection *connection);
+
+/* The same for all that were marked, as any use of their buffers does. */
+extern void connection_unsettle(Connection *connection);
+extern void connection_settle_all(void);
+
+/* Memory, in budget.c. */
+
 /* Accounts for its memory, which may close it or others. */
 extern void connection_charge(Connection *connection);
 
-/* Sends what can be sent, releases empty buffers and updates what the socket is polled for. */
-extern void connection_settle(Connection *connection);
-extern void connection_settle_all(void);
+/* Gives back its share. */
+extern void connection_discharge(Connection *connection);
 
 #endif

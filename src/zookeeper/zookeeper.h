@@ -8,7 +8,7 @@
  *
  *	 listener.c		the loop				writer.c	the loop, and the transaction of a batch
  *	 acceptor.c		new connections			writes.c	one request
- *	 connection.c	buffers, frames
+ *	 connection.c	with transfer.c and budget.c
  *	 serve.c		a connection's turn		batch.c		the listener's side of a batch
  *	 greeting.c		sessions				feed.c		snapshots, following the change log
  *	 reads.c		one request				watches.c	armed watches; catchup.c after a reconnect
