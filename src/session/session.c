@@ -112,9 +112,16 @@ session_open_as(int64 id, const char *password, int32 timeout_ms, const char *na
 {
 	Session session = {.id = id, .timeout_ms = timeout_ms, .name = name, .secret = new_secret()};
 
-	memcpy(VARDATA(session.secret) + sizeof(SessionChannel), password,
-		   SESSION_SECRET_BYTES - sizeof(SessionChannel));
+	memcpy(VARDATA(session.secret) + sizeof(SessionChannel), password, SESSION_PASSWORD_BYTES);
 	return add_session(&session);
+}
+
+const char *
+session_password(const Session *session)
+{
+	const bytea *secret = store_bytes(session->secret);
+
+	return VARDATA_ANY(secret) + sizeof(SessionChannel);
 }
 
 static CoordResult

@@ -46,6 +46,8 @@ typedef struct SessionChannel
 	uint8 bytes[SESSION_SECRET_BYTES / 2];
 } SessionChannel;
 
+#define SESSION_PASSWORD_BYTES (SESSION_SECRET_BYTES - sizeof(SessionChannel))
+
 /* The kinds of things that a session holds, in the order of their locks. */
 typedef enum HoldingKind
 {
@@ -79,6 +81,9 @@ extern CoordResult session_open(Caller *caller, int64 timeout_ms, const char *na
  */
 extern CoordResult session_open_as(int64 id, const char *password, int32 timeout_ms,
 								   const char *name);
+
+/* The SESSION_PASSWORD_BYTES that it was opened with. */
+extern const char *session_password(const Session *session);
 
 /*
  * A heartbeat. Touches no table and needs no transaction, if the caller is the session's owner or

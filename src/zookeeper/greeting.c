@@ -2,12 +2,14 @@
 
 #include "base/counter.h"
 #include "base/settings.h"
+#include "session/session.h"
 #include "utils/hsearch.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/greeting.h"
 #include "zookeeper/role.h"
-#include "zookeeper/translate.h"
 #include "zookeeper/zookeeper.h"
+
+StaticAssertDecl(PASSWORD_BYTES == SESSION_PASSWORD_BYTES, "the protocol fixes its length");
 
 typedef struct Attachment
 {
@@ -150,7 +152,7 @@ greeting_ask_for_session(Connection *connection, const Handshake *handshake)
 static bool
 is_password_of(const Session *session, Bytes password)
 {
-	const char *expected = translate_password(session);
+	const char *expected = session_password(session);
 	int			difference = 0;
 
 	if (password.length != PASSWORD_BYTES)

@@ -147,7 +147,7 @@ Status
 login_by_auth(Connection *connection, const Request *request)
 {
 	if (bytes_equal(request->scheme, "digest"))
-		return add_digest(connection, request->data.start ? request->data : (Bytes){"", 0});
+		return add_digest(connection, request->data);
 	if (bytes_equal(request->scheme, "ip"))
 		return ZK_OK;
 	if (!bytes_equal(request->scheme, "x509"))

@@ -128,16 +128,6 @@ translate_event(RecordKind kind)
 	return types[kind];
 }
 
-const char *
-translate_password(const Session *session)
-{
-	const bytea *secret = store_bytes(session->secret);
-
-	StaticAssertStmt(sizeof(SessionChannel) + PASSWORD_BYTES == SESSION_SECRET_BYTES,
-					 "a secret is a channel and a password");
-	return VARDATA_ANY(secret) + sizeof(SessionChannel);
-}
-
 char *
 translate_host(const SockAddr *address)
 {

@@ -3,7 +3,6 @@
 #define COORD_TRANSLATE_H
 
 #include "log/changelog.h"
-#include "session/session.h"
 #include "tree/tree.h"
 #include "zookeeper/decode.h"
 
@@ -20,9 +19,6 @@ extern Status translate_acl(const Caller *caller, Items items, NodeAcl **acl);
 
 extern Status	 translate_result(CoordResult result);
 extern EventType translate_event(RecordKind kind);
-
-/* PASSWORD_BYTES bytes. */
-extern const char *translate_password(const Session *session);
 
 /* A client's address in figures: alone, and with its port. */
 extern char *translate_host(const SockAddr *address);

@@ -6,6 +6,7 @@
 #include "base/database.h"
 #include "base/wait.h"
 #include "miscadmin.h"
+#include "session/session.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
