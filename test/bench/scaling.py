@@ -123,6 +123,16 @@ def measure_jobs(bench: Bench, cluster: Cluster) -> None:
                       TENTH, partial(time_job, cluster, job, few), LINEAR)
 
 
+def measure_listening(bench: Bench, cluster: Cluster) -> None:
+    """PostgreSQL keeps a connection's channels in a list, so both sides are quadratic."""
+    size = bench.scaled(10_000)
+    ours = Job("listen for {n:,} sessions", size, SESSIONS, each("listen(id)", "s"))
+    bare = Job("bare LISTEN", size, "", "DO $$ BEGIN FOR i IN 1..{n} LOOP "
+               "EXECUTE 'LISTEN coord_' || md5(i::text); END LOOP; END $$")
+    bench.compare(ours.name.format(n=size), "CPU ms", partial(time_job, cluster, ours, size),
+                  bare.name, partial(time_job, cluster, bare, size), ratio_at_most(1.25))
+
+
 def time_lookups(conn: Connection, query: str, *helpers: int) -> float:
     conn.run(query)
     return cpu_ms([conn.pid, *helpers],
@@ -221,6 +231,7 @@ def measure(bench: Bench) -> None:
                         "max_locks_per_transaction": 512}) as cluster:
         cluster.connect().run(f"CREATE ROLE {USER} LOGIN")
         measure_jobs(bench, cluster)
+        measure_listening(bench, cluster)
         measure_crowds(bench, cluster)
         measure_wire(bench, cluster)
         measure_views(bench, cluster)

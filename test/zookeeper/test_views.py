@@ -65,6 +65,16 @@ def test_other_conditions_lose_no_watch(sql, watchers):
         assert len(sql.rows(query)) == rows, condition
 
 
+def test_a_collation_may_equate_other_paths(sql, home, watchers):
+    if not sql.rows("SELECT FROM pg_collation WHERE collprovider = 'i'"):
+        pytest.skip("this PostgreSQL has no ICU")
+    with sql.transaction(force_rollback=True):
+        sql.run("CREATE COLLATION any_case "
+                "(provider = icu, locale = '@colStrength=secondary', deterministic = false)")
+        assert sql.column("SELECT path FROM coord.watches WHERE path = %s COLLATE any_case",
+                          f"{home}/B") == [f"{home}/b"]
+
+
 def test_a_prepared_lookup_follows_its_parameter(sql, watchers):
     sql.run("SET plan_cache_mode = force_generic_plan; "
             "PREPARE watches AS SELECT watches FROM coord.sessions WHERE session = $1")
