@@ -66,7 +66,7 @@ def test_other_conditions_lose_no_watch(sql, watchers):
 
 
 def test_a_collation_may_equate_other_paths(sql, home, watchers):
-    if not sql.rows("SELECT FROM pg_collation WHERE collprovider = 'i'"):
+    if not sql.rows("SELECT FROM pg_collation WHERE collname = 'und-x-icu'"):
         pytest.skip("this PostgreSQL has no ICU")
     with sql.transaction(force_rollback=True):
         sql.run("CREATE COLLATION any_case "
