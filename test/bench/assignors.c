@@ -44,7 +44,7 @@ median(double *times)
 }
 
 static Roster
-make_roster(const char *shape, int nmembers, Cohort *cohorts)
+make_roster(const char *shape, int nmembers, Cohort *cohorts, int seed)
 {
 	bool		  same = strcmp(shape, "same") == 0;
 	bool		  ring = strcmp(shape, "ring") == 0;
@@ -53,7 +53,7 @@ make_roster(const char *shape, int nmembers, Cohort *cohorts)
 	int			 *first = palloc((ntopics + 1) * sizeof(int));
 	pg_prng_state generator;
 
-	pg_prng_seed(&generator, 1);
+	pg_prng_seed(&generator, seed);
 	for (int topic = 0; topic <= ntopics; topic++)
 		first[topic] = topic * (nmembers * PARTITIONS_EACH / ntopics);
 	for (int c = 0; c < ncohorts; c++)
@@ -85,38 +85,37 @@ main(int argc, char **argv)
 	int		nmembers = argc == 4 ? atoi(argv[3]) : 0;
 	int		npartitions = nmembers * PARTITIONS_EACH;
 	Cohort *cohorts = palloc(nmembers * sizeof(Cohort));
-	int	   *before = palloc(npartitions * sizeof(int));
-	int	   *after = palloc(npartitions * sizeof(int));
+	int	   *member_of = palloc(npartitions * sizeof(int));
 	int	   *striped = palloc(npartitions * sizeof(int));
 	int	   *loads = palloc0(nmembers * sizeof(int));
 	double	ours[ROUNDS];
 	double	plain[ROUNDS];
-	Roster	roster;
 
 	if (nmembers < 100)
 		return 2;
-	roster = make_roster(argv[1], nmembers, cohorts);
+	/* The layout that is quickest to count. */
 	for (int partition = 0; partition < npartitions; partition++)
-	{
-		before[partition] = NOBODY;
-		striped[partition] = partition % nmembers; /* the layout that is quickest to count */
-	}
-	if (strcmp(argv[2], "join") == 0)
-	{
-		int *count = roster.ncohorts == 1 ? &cohorts[0].nmembers : &roster.ncohorts;
+		striped[partition] = partition % nmembers;
 
-		--*count;
-		assign_uniform(&roster, before);
-		++*count;
-	}
-
+	/* Each round draws anew, since the work depends on the draw. */
 	for (int round = 0; round < ROUNDS; round++)
 	{
+		Roster roster = make_roster(argv[1], nmembers, cohorts, round);
 		double start;
 
-		memcpy(after, before, npartitions * sizeof(int));
+		for (int partition = 0; partition < npartitions; partition++)
+			member_of[partition] = NOBODY;
+		if (strcmp(argv[2], "join") == 0)
+		{
+			int *count = roster.ncohorts == 1 ? &cohorts[0].nmembers : &roster.ncohorts;
+
+			--*count;
+			assign_uniform(&roster, member_of);
+			++*count;
+		}
+
 		start = now_ms();
-		assign_uniform(&roster, after);
+		assign_uniform(&roster, member_of);
 		ours[round] = now_ms() - start;
 
 		start = now_ms();
