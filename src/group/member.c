@@ -54,19 +54,6 @@ member_scan_all_claims(int64 member, Snapshot snapshot)
 	return store_scan(&claim_table, "claim_by_owner", &(Claim){.owner = member}, 1, snapshot);
 }
 
-StoreScan *
-member_scan_claims(const Member *member, const Topic *topic, const PartitionList *named)
-{
-	Claim	   example = {.owner = member->id, .topic = topic->id};
-	StoreScan *scan = store_scan(&claim_table, "claim_by_owner", &example, 2, NULL);
-
-	example.partition = (int32) named->entries[0].partition;
-	store_scan_bound(scan, BTGreaterEqualStrategyNumber, &example);
-	example.partition = (int32) named->entries[named->count - 1].partition;
-	store_scan_bound(scan, BTLessEqualStrategyNumber, &example);
-	return scan;
-}
-
 static bool
 is_revoking_from(const Member *member, Claim *claim)
 {

@@ -50,10 +50,6 @@ extern CoordResult member_hold(Caller *caller, const char *group_name, int64 ses
 /* All its claims, by topic and partition. */
 extern StoreScan *member_scan_all_claims(int64 member, Snapshot snapshot);
 
-/* Those in a topic from the first partition named to the last, of which there must be one. */
-extern StoreScan *member_scan_claims(const Member *member, const Topic *topic,
-									 const PartitionList *named);
-
 /* Hands over those of the partitions that the member owns and that are revoking. */
 extern CoordResult member_release(Caller *caller, const char *group_name, int64 session,
 								  const char *topic_name, const PartitionList *partitions);

@@ -179,6 +179,21 @@ write_offsets(Caller *caller, const OffsetCommit *commit, int64 group, int64 top
 	return RESULT_OK;
 }
 
+/* The keys of the member's claims from the first partition named to the last. */
+static StoreScan *
+scan_named_claims(const Member *member, const Topic *topic, const PartitionList *named)
+{
+	Claim	   example = {.owner = member->id, .topic = topic->id};
+	StoreScan *scan = store_scan(&claim_table, "claim_by_owner", &example, 2, NULL);
+
+	example.partition = (int32) named->entries[0].partition;
+	store_scan_bound(scan, BTGreaterEqualStrategyNumber, &example);
+	example.partition = (int32) named->entries[named->count - 1].partition;
+	store_scan_bound(scan, BTLessEqualStrategyNumber, &example);
+	store_scan_keys_only(scan);
+	return scan;
+}
+
 static CoordResult
 check_ownership(const OffsetCommit *commit, const Member *member, const Topic *topic)
 {
@@ -189,7 +204,7 @@ check_ownership(const OffsetCommit *commit, const Member *member, const Topic *t
 
 	if (entry == end)
 		return RESULT_OK;
-	scan = member_scan_claims(member, topic, &commit->offsets);
+	scan = scan_named_claims(member, topic, &commit->offsets);
 	while (entry < end && store_scan_next(scan, &claim) && claim.partition <= entry->partition)
 		if (claim.partition == entry->partition)
 			entry++;
