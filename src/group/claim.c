@@ -1,17 +1,6 @@
-/*
- * How a partition changes hands.
- *
- *	 no claim	-> owned		somebody subscribes
- *	 owned		-> revoking		its target is no longer its owner
- *	 revoking	-> owned		its owner is its target again, and keeps the epoch;
- *								or its owner lets go, and its successor gets a new epoch
- *	 revoking	-> no claim		its owner lets go, and nobody subscribes
- *
- * The successor is the target or, for a pooled claim, any member that is owed a partition.
- */
 #include "postgres.h"
 
-#include "group/rebalance.h"
+#include "group/claim.h"
 #include "miscadmin.h"
 
 StoreScan *

@@ -1,7 +1,6 @@
-/* The ways out of a group: leaving, the session's end, and overrunning a deadline. */
+/* Leaving a group, at the member's wish or with its session's end. */
 #include "postgres.h"
 
-#include "base/blocker.h"
 #include "group/group.h"
 #include "group/member.h"
 #include "group/plan.h"
@@ -10,22 +9,6 @@
 
 /* How long a vacancy lasts whose session had no timeout. */
 #define DEFAULT_VACANCY_MS 30000
-
-/* One removal may plan a whole group. Groups stay locked, and other duties wait, until the last. */
-#define OVERDUE_BATCH_MS 10
-#define OVERDUE_PATIENCE_MS 100
-#define OVERDUE_RETRY_MS 50
-
-/* One pass of the worker over what is overdue. */
-typedef struct Round
-{
-	Caller		caller;
-	TimestampTz now;
-	Moment		batch_end;
-	bool		removed_any;
-	List	   *held_up; /* Members */
-	Moment		next;
-} Round;
 
 static void
 hand_over_revoking(Rebalance *rebalance, Participant *participant)
@@ -39,24 +22,27 @@ hand_over_revoking(Rebalance *rebalance, Participant *participant)
 	store_scan_end(scan);
 }
 
+static bool
+has_members(Rebalance *rebalance, int64 subscription)
+{
+	/* Where the census can tell, that spares passing the index entries of old loads. */
+	if (rebalance->census.subscriptions == 1)
+		return rebalance->census.members > 0;
+	return participants_by_load(rebalance, subscription, 1, 0, false) != NIL;
+}
+
 bool
 member_forsake_subscription(Rebalance *rebalance, int64 subscription)
 {
-	Member member = {.subscription = subscription};
-
-	if (rebalance->census.subscriptions == 1
-			? rebalance->census.members > 0
-			: store_scan_first(store_scan(&member_table, "member_by_load", &member, 1, NULL),
-							   &member))
+	if (has_members(rebalance, subscription))
 		return false;
 	subscription_delete(rebalance->census.group, subscription);
 	rebalance->census.subscriptions--;
 	return true;
 }
 
-/* This and vacate need the member's fence and the group's lock. */
-static void
-remove_member(const Member *member)
+void
+member_remove(const Member *member)
 {
 	Rebalance	*rebalance = rebalance_begin(member->group);
 	Participant *participant = participant_adopt(rebalance, member);
@@ -71,6 +57,7 @@ remove_member(const Member *member)
 	rebalance_finish(rebalance);
 }
 
+/* Needs the same locks as a removal. */
 static void
 vacate(const Member *member, int64 ms)
 {
@@ -85,8 +72,8 @@ vacate(const Member *member, int64 ms)
 	rebalance_finish(rebalance);
 }
 
-static CoordResult
-lock_for_removal(Caller *caller, int64 group, int64 session)
+CoordResult
+member_lock_for_removal(Caller *caller, int64 group, int64 session)
 {
 	RETURN_UNLESS_OK(member_fence(caller, group, session, FENCE_REMOVE));
 	return group_lock(caller, group, GROUP_CHANGE);
@@ -101,13 +88,13 @@ member_leave(Caller *caller, const char *group_name, int64 session_id, bool keep
 
 	RETURN_UNLESS_OK(session_use(caller, session_id, &session));
 	RETURN_UNLESS_OK(group_find(caller, group_name, &group));
-	RETURN_UNLESS_OK(lock_for_removal(caller, group.id, session_id));
+	RETURN_UNLESS_OK(member_lock_for_removal(caller, group.id, session_id));
 	RETURN_UNLESS_OK(session_check_alive(caller, session_id));
 	if (!member_find(group.id, session_id, &member, NULL))
 		return RESULT_OK;
 
 	if (!keep_assignment)
-		remove_member(&member);
+		member_remove(&member);
 	else if (member.instance != NULL)
 		vacate(&member, session.timeout_ms ? session.timeout_ms : DEFAULT_VACANCY_MS);
 	else
@@ -142,80 +129,7 @@ members_release_session(Caller *caller, int64 session)
 		if (group_lock(caller, member->group, GROUP_CHANGE) != RESULT_OK)
 			outcome = RESULT_WOULD_BLOCK;
 		else if (member_find(member->group, session, member, NULL))
-			remove_member(member);
+			member_remove(member);
 	}
 	return outcome;
-}
-
-/* Whether the round goes on to something that is due then. If not, notes when to come back. */
-static bool
-reaches(Round *round, TimestampTz due)
-{
-	if (due <= round->now && (!round->removed_any || clock_now() < round->batch_end))
-		return true;
-	round->next = Min(round->next, clock_at(due));
-	return false;
-}
-
-/* Reads the member afresh. claim is the one that it should have released, or NULL for a vacancy. */
-static bool
-is_overdue(const Round *round, Member *member, Claim *claim)
-{
-	TimestampTz due = 0;
-
-	if (!store_get(&member_table, member, NULL))
-		return false;
-	if (claim == NULL)
-		due = member->vacant_until;
-	else if (store_get(&claim_table, claim, NULL) && claim->owner == member->id)
-		due = claim->revoke_by;
-	return due != 0 && due <= round->now;
-}
-
-static void
-remove_if_overdue(Round *round, int64 id, Claim *claim)
-{
-	Member	  member = {.id = id};
-	ListCell *cell;
-
-	foreach (cell, round->held_up)
-		if (((const Member *) lfirst(cell))->id == id)
-			return;
-	if (!is_overdue(round, &member, claim))
-		return;
-
-	if (lock_for_removal(&round->caller, member.group, member.session) != RESULT_OK)
-	{
-		blocker_evict_overdue(&round->caller);
-		round->held_up =
-			lappend(round->held_up, memcpy(palloc(sizeof(Member)), &member, sizeof(Member)));
-		round->next = Min(round->next, clock_after_ms(OVERDUE_RETRY_MS));
-	}
-	else if (is_overdue(round, &member, claim))
-	{
-		remove_member(&member);
-		round->removed_any = true;
-	}
-}
-
-Moment
-members_remove_overdue(void)
-{
-	Round	   round = {.caller = {.privileged = true, .patience_ms = OVERDUE_PATIENCE_MS},
-						.now = GetCurrentTimestamp(),
-						.batch_end = clock_after_ms(OVERDUE_BATCH_MS),
-						.next = MOMENT_NEVER};
-	StoreScan *scan = store_scan(&claim_table, "claim_by_revoke_by", NULL, 0, NULL);
-	Claim	   claim;
-	Member	   member;
-
-	while (store_scan_next(scan, &claim) && reaches(&round, claim.revoke_by))
-		remove_if_overdue(&round, claim.owner, &claim);
-	store_scan_end(scan);
-
-	scan = store_scan(&member_table, "member_by_vacant_until", NULL, 0, NULL);
-	while (store_scan_next(scan, &member) && reaches(&round, member.vacant_until))
-		remove_if_overdue(&round, member.id, NULL);
-	store_scan_end(scan);
-	return round.next;
 }

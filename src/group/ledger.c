@@ -138,6 +138,22 @@ accounts_write(int64 group, List *accounts)
 	}
 }
 
+static int
+compare_with_account(const void *subscription, const void *cell)
+{
+	return compare_ids(subscription,
+					   &((const Account *) lfirst((const ListCell *) cell))->subscription);
+}
+
+int
+accounts_position(const List *accounts, int64 subscription)
+{
+	const ListCell *found = bsearch(&subscription, accounts->elements, list_length(accounts),
+									sizeof(ListCell), compare_with_account);
+
+	return found ? list_cell_number(accounts, found) : -1;
+}
+
 static void
 number_topics(Ledger *ledger)
 {
@@ -177,23 +193,6 @@ ledger_of(List *accounts)
 	return ledger;
 }
 
-static int
-compare_with_account(const void *subscription, const void *cell)
-{
-	return compare_ids(subscription,
-					   &((const Account *) lfirst((const ListCell *) cell))->subscription);
-}
-
-int
-ledger_cohort(const Ledger *ledger, int64 subscription)
-{
-	const ListCell *found =
-		bsearch(&subscription, ledger->accounts->elements, list_length(ledger->accounts),
-				sizeof(ListCell), compare_with_account);
-
-	return found ? list_cell_number(ledger->accounts, found) : -1;
-}
-
 int
 ledger_topic(const Ledger *ledger, int64 topic)
 {
@@ -203,8 +202,9 @@ ledger_topic(const Ledger *ledger, int64 topic)
 void
 ledger_count(const Ledger *ledger, const Member *member, int64 topic, int change)
 {
-	Account *account = ledger_account(ledger, ledger_cohort(ledger, member->subscription));
-	int		 position = position_of(topic, account->topics, account->ntopics);
+	Account *account =
+		ledger_account(ledger, accounts_position(ledger->accounts, member->subscription));
+	int position = position_of(topic, account->topics, account->ntopics);
 
 	Assert(position >= 0);
 	account->counts[position] += change;

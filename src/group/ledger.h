@@ -40,6 +40,9 @@ extern List *accounts_read(int64 group);
 /* Makes these the group's only accounts, and writes those that differ. */
 extern void accounts_write(int64 group, List *accounts);
 
+/* Where the subscription's account is in a list that is not empty, or -1. */
+extern int accounts_position(const List *accounts, int64 subscription);
+
 extern Ledger ledger_of(List *accounts);
 
 static inline Account *
@@ -48,8 +51,7 @@ ledger_account(const Ledger *ledger, int cohort)
 	return list_nth(ledger->accounts, cohort);
 }
 
-/* Positions in the ledger, or -1. */
-extern int ledger_cohort(const Ledger *ledger, int64 subscription);
+/* The topic's position, or -1. */
 extern int ledger_topic(const Ledger *ledger, int64 topic);
 
 /* The member's subscription must cover the topic. */

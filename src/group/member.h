@@ -50,6 +50,8 @@ extern CoordResult member_hold(Caller *caller, const char *group_name, int64 ses
 /* All its claims, by topic and partition. */
 extern StoreScan *member_scan_all_claims(int64 member, Snapshot snapshot);
 
+/* release.c */
+
 /* Hands over those of the partitions that the member owns and that are revoking. */
 extern CoordResult member_release(Caller *caller, const char *group_name, int64 session,
 								  const char *topic_name, const PartitionList *partitions);
@@ -65,11 +67,17 @@ extern CoordResult member_join(Caller *caller, const JoinRequest *request);
 extern CoordResult member_leave(Caller *caller, const char *group_name, int64 session,
 								bool keep_assignment);
 
+/* Takes the member's fence and its group, which member_remove needs. */
+extern CoordResult member_lock_for_removal(Caller *caller, int64 group, int64 session);
+extern void		   member_remove(const Member *member);
+
 /* Deletes a subscription that no member's row refers to. Returns whether it did. */
 extern bool member_forsake_subscription(Rebalance *rebalance, int64 subscription);
 
 /* HOLDING_MEMBERSHIPS */
 extern CoordResult members_release_session(Caller *caller, int64 session);
+
+/* overdue.c */
 
 /* DUTY_GROUPS: removes those who overran their revoke timeout, and vacancies that nobody filled. */
 extern Moment members_remove_overdue(void);

@@ -6,12 +6,19 @@
  * is done. If not, what the overloaded vertices can still reach is at or above the average, the
  * rest is at or below it, and nothing can ever flow from the first part to the second: each is then
  * a region of its own.
+ *
+ * A partition passes from a cohort to a topic that the cohort has partitions of, and from a topic
+ * to any subscriber. A flow goes in rounds, as in Dinic's algorithm: survey finds the shortest
+ * paths, and drain uses them up.
  */
 #include "postgres.h"
 
 #include "group/network.h"
 
 #define UNREACHED (-1)
+
+/* A level that no cohort is above. */
+#define ONLY_TOPICS PG_INT32_MAX
 
 typedef struct Vertex
 {
@@ -41,6 +48,12 @@ typedef struct Network
 	int	   *trail; /* room for a queue or a path of vertices */
 } Network;
 
+static inline bool
+is_topic(const Network *network, int vertex)
+{
+	return vertex < network->ntopics;
+}
+
 /* What the vertex has beyond "level" for each member; negative if it has less. */
 static inline int64
 excess(const Vertex *vertex, int level)
@@ -54,7 +67,7 @@ follow(const Network *network, int from, const Share *link)
 {
 	int to;
 
-	if (from < network->ntopics)
+	if (is_topic(network, from))
 		to = network->ntopics + link->cohort;
 	else if (link->count > 0)
 		to = link->topic;
@@ -63,7 +76,10 @@ follow(const Network *network, int from, const Share *link)
 	return network->vertices[to].region == network->vertices[from].region ? to : -1;
 }
 
-/* Sets the depths from the vertices above "high". Returns whether one below "low" was reached. */
+/*
+ * Sets the depths from the vertices above "high", and returns whether one below "low" was reached.
+ * A topic has no members, so it is above every level while it has unassigned partitions.
+ */
 static bool
 survey(Network *network, Region region, int high, int low)
 {
@@ -100,22 +116,25 @@ survey(Network *network, Region region, int high, int low)
 }
 
 static inline Share *
-link_taken(const Network *network, int vertex)
+share_taken(const Network *network, int vertex)
 {
 	return network->links[network->vertices[vertex].next_link];
 }
 
-/* Moves up to "amount" partitions along the path in the trail. */
+/*
+ * Moves up to "amount" partitions along the path in the trail. A share shrinks where the path
+ * leaves a cohort, and grows where it leaves a topic.
+ */
 static void
 push(Network *network, int steps, int amount)
 {
 	const int *path = network->trail;
 
 	for (int i = 0; i < steps; i++)
-		if (path[i] >= network->ntopics)
-			amount = Min(amount, link_taken(network, path[i])->count);
+		if (!is_topic(network, path[i]))
+			amount = Min(amount, share_taken(network, path[i])->count);
 	for (int i = 0; i < steps; i++)
-		link_taken(network, path[i])->count += path[i] < network->ntopics ? amount : -amount;
+		share_taken(network, path[i])->count += is_topic(network, path[i]) ? amount : -amount;
 	network->vertices[path[0]].load -= amount;
 	network->vertices[path[steps]].load += amount;
 }
@@ -206,14 +225,18 @@ level_region(Network *network, Region region)
 	high = low + (load % members != 0);
 
 	/* Unassigned partitions go first, since moving them disturbs nobody. */
-	flow(network, region, PG_INT32_MAX, low);
-	flow(network, region, PG_INT32_MAX, high);
+	flow(network, region, ONLY_TOPICS, low);
+	flow(network, region, ONLY_TOPICS, high);
+
+	/* Those below "low" are served first, so that nobody takes what it must then pass on to them.
+	 */
 	flow(network, region, high, low);
 	flow(network, region, high, high);
 	middle = divide(network, region);
 	if (middle > region.start)
 		return middle;
 
+	/* Nobody is above "high" any more, but some may still be below "low". */
 	flow(network, region, low, low);
 	for (int i = region.start; i < region.end; i++)
 		if (excess(&network->vertices[network->order[i]], low) < 0)
@@ -221,6 +244,7 @@ level_region(Network *network, Region region)
 	return region.start;
 }
 
+/* Gives each share a link from its topic and one from its cohort, and each cohort its load. */
 static void
 link_vertices(Network *network, int nvertices, Share *shares, int nshares)
 {
@@ -269,7 +293,7 @@ network_balance(const Roster *roster, const int *unassigned, Share *shares, int 
 		network.order[i] = i;
 		if (i >= roster->ntopics)
 			vertex->members = roster->cohorts[i - roster->ntopics].nmembers;
-		else if (vertex->end_link > vertex->first_link)
+		else if (vertex->end_link > vertex->first_link) /* somebody subscribes */
 			vertex->load = unassigned[i];
 	}
 

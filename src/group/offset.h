@@ -38,10 +38,11 @@ typedef struct OffsetReset
 	bool				 dry_run;
 } OffsetReset;
 
-extern CoordResult offsets_commit(Caller *caller, const OffsetCommit *commit);
+/* offset.c */
 
-/* Each entry of "moves" has the old offset as "expected", and the new one. */
-extern CoordResult offsets_reset(Caller *caller, const OffsetReset *reset, PartitionList *moves);
+/* Opens or makes a group for one who is no member, with rows for the partitions named. */
+extern CoordResult offsets_open_empty_group(Caller *caller, const char *name, const Topic *topic,
+											const PartitionList *named, ConsumerGroup *group);
 
 /* Adds the rows that the group lacks for the topic. Nobody else may be doing so. */
 extern void offsets_provide(int64 group, const Topic *topic);
@@ -51,5 +52,14 @@ extern CoordResult offsets_delete(Caller *caller, StoreScan *scan);
 
 /* snapshot may be NULL for the latest. 0 if nothing was committed. */
 extern int64 offset_next(int64 group, int64 topic, int32 partition, Snapshot snapshot);
+
+/* offset_commit.c */
+
+extern CoordResult offsets_commit(Caller *caller, const OffsetCommit *commit);
+
+/* offset_reset.c */
+
+/* Each entry of "moves" has the old offset as "expected", and the new one. */
+extern CoordResult offsets_reset(Caller *caller, const OffsetReset *reset, PartitionList *moves);
 
 #endif

@@ -7,7 +7,7 @@
 #ifndef COORD_PLAN_H
 #define COORD_PLAN_H
 
-#include "group/rebalance.h"
+#include "group/claim.h"
 
 /* Planning a whole group holds them all in memory. */
 #define GROUP_MAX_PARTITIONS 2000000

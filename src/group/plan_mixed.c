@@ -59,7 +59,7 @@ take_claims(Sample *sample, const Participant *target)
 	ListCell *cell;
 
 	sample->claims = list_concat(sample->claims, claims);
-	if (ledger_cohort(&sample->ledger, target->member.subscription) >= 0)
+	if (accounts_position(sample->ledger.accounts, target->member.subscription) >= 0)
 		foreach (cell, claims)
 			ledger_count(&sample->ledger, &target->member, ((const Claim *) lfirst(cell))->topic,
 						 -1);
@@ -68,7 +68,7 @@ take_claims(Sample *sample, const Participant *target)
 static void
 take_member(Sample *sample, Participant *participant)
 {
-	int cohort = ledger_cohort(&sample->ledger, participant->member.subscription);
+	int cohort = accounts_position(sample->ledger.accounts, participant->member.subscription);
 
 	if (participant->departed || participant->position != NOBODY)
 		return;
@@ -202,7 +202,7 @@ balances_group(const Sample *sample, const Trial *trial)
 	{
 		const Participant *target = list_nth(trial->members, trial->member_of[i]);
 
-		loads[ledger_cohort(ledger, target->member.subscription)]++;
+		loads[accounts_position(ledger->accounts, target->member.subscription)]++;
 	}
 	for (int c = 0; c < list_length(ledger->accounts); c++)
 		if (turnover[c] > 0 ||
@@ -225,7 +225,7 @@ carry_out(const Sample *sample, const Trial *trial)
 	accounts_write(sample->rebalance->census.group, sample->ledger.accounts);
 }
 
-/* wanted is how many members of each cohort to begin with. */
+/* wanted is how many members of each cohort to begin with. It is overwritten. */
 static void
 rebalance_sample(Sample *sample, int *wanted)
 {
@@ -251,18 +251,6 @@ rebalance_sample(Sample *sample, int *wanted)
 	}
 }
 
-/* The account of the member's subscription, or NULL. */
-static Account *
-find_account(List *accounts, const Participant *participant)
-{
-	ListCell *cell;
-
-	foreach (cell, accounts)
-		if (((const Account *) lfirst(cell))->subscription == participant->member.subscription)
-			return lfirst(cell);
-	return NULL;
-}
-
 /* Returns NULL if it would add a topic to the ledger. */
 static Account *
 open_account(List *accounts, const Member *member)
@@ -283,25 +271,29 @@ bool
 plan_mixed_arrival(Rebalance *rebalance, Participant *newcomer)
 {
 	List	*accounts = accounts_read(rebalance->census.group);
-	Account *account = find_account(accounts, newcomer);
+	Account *account;
 	Sample	 sample;
 	int		*wanted;
+	int		 cohort;
 
 	if (accounts == NIL)
 		return false;
+	cohort = accounts_position(accounts, newcomer->member.subscription);
+	account = cohort >= 0 ? list_nth(accounts, cohort) : open_account(accounts, &newcomer->member);
 	if (account == NULL)
+		return false;
+	if (cohort < 0)
 	{
-		account = open_account(accounts, &newcomer->member);
-		if (account == NULL)
-			return false;
+		cohort = list_length(accounts);
 		accounts = lappend(accounts, account);
 	}
 	account->members++;
 
 	sample = empty_sample(rebalance, accounts, true);
 	wanted = turnovers(&sample.ledger, palloc0(sample.ledger.ntopics * sizeof(int)));
-	wanted[ledger_cohort(&sample.ledger, account->subscription)] +=
-		account_load(account) / account->members + 1;
+
+	/* Its own cohort may have to give it a whole load, without any turnover. */
+	wanted[cohort] += account_load(account) / account->members + 1;
 	take_member(&sample, newcomer);
 	rebalance_sample(&sample, wanted);
 	return true;
@@ -311,11 +303,12 @@ bool
 plan_mixed_departure(Rebalance *rebalance, Participant *departed)
 {
 	List	*accounts = accounts_read(rebalance->census.group);
-	Account *account = find_account(accounts, departed);
-	Sample	 sample;
-	int		*unassigned;
-	int		*wanted;
-	int		 orphans;
+	Account *account =
+		list_nth(accounts, accounts_position(accounts, departed->member.subscription));
+	Sample sample;
+	int	  *unassigned;
+	int	  *wanted;
+	int	   orphans;
 
 	if (--account->members == 0)
 		accounts = list_delete_ptr(accounts, account);

@@ -17,7 +17,7 @@ typedef struct Participant
 {
 	int64  id; /* the hash key */
 	Member member;
-	int	   position;   /* in the assignor's roster, or NOBODY */
+	int	   position;   /* among the members being planned, or NOBODY */
 	bool   changed;	   /* its row must be written */
 	bool   reassigned; /* what it owns has changed */
 	bool   departed;   /* its row is deleted */
@@ -62,34 +62,5 @@ extern Participant *participant_creditor(Rebalance *rebalance, int64 subscriptio
 
 /* Returns the time that far from now, and has the worker look at the group then. */
 extern TimestampTz rebalance_deadline(Rebalance *rebalance, int64 ms);
-
-/* claim.c: how partitions change hands. */
-
-/*
- * Those that have not reached the member yet come first, since moving them disturbs nobody. The
- * rest go by partition before topic, so that each topic is spread over the members.
- */
-extern StoreScan *claims_targeted_at(const Participant *target);
-
-/* Where an assignor should think the partition is: with its owner if its target has gone. */
-extern int claim_position(Rebalance *rebalance, const Claim *claim);
-
-/* For a partition that has no claim, whose key is filled in. */
-extern void claim_grant(Rebalance *rebalance, Claim *claim, Participant *owner);
-
-/* target may be NULL. An owner that has a session is asked to let go; any other loses it now. */
-extern void claim_retarget(Rebalance *rebalance, Claim *claim, Participant *target);
-
-/*
- * Takes it from its target for the creditor. While its owner has yet to let go, the claim is only
- * pooled and the creditor owed one, so that later joins can share the debt without writing claims.
- */
-extern void claim_pool(Rebalance *rebalance, Claim *claim, Participant *creditor);
-
-/* Gives a partition to its successor with a new epoch, or ends the claim if it has none. */
-extern void claim_hand_over(Rebalance *rebalance, Claim *claim);
-
-/* Returns how many of them the census counted, and says whether any was pooled. */
-extern int claims_drop_topic(Rebalance *rebalance, int64 topic, bool *pooled);
 
 #endif

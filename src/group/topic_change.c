@@ -129,32 +129,35 @@ check_droppable(const Caller *caller, Topic *topic, bool cascade)
 	return RESULT_OK;
 }
 
-/* Locks the groups that have members and have read the topic, and lists their ids. */
+/* Locks the groups that have members and have read the topic, and lists a GroupOffset of each. */
 static CoordResult
-lock_readers(Caller *caller, const Topic *topic, List **groups)
+lock_readers(Caller *caller, const Topic *topic, List **readers)
 {
 	GroupOffset first = {.topic = topic->id, .partition = 0};
-	StoreScan  *scan = store_scan(&offset_table, "group_offset_by_topic", &first, 2, NULL);
-	CoordResult result = RESULT_OK;
+	ListCell   *cell;
 
-	while (result == RESULT_OK && store_scan_next(scan, &first))
-		if (group_has_members(first.group))
-		{
-			*groups = lappend(*groups, memcpy(palloc(sizeof(int64)), &first.group, sizeof(int64)));
-			result = group_lock(caller, first.group, GROUP_CHANGE);
-		}
-	store_scan_end(scan);
-	return result;
+	*readers = store_scan_all(store_scan(&offset_table, "group_offset_by_topic", &first, 2, NULL),
+							  sizeof(GroupOffset));
+	foreach (cell, *readers)
+	{
+		int64 group = ((const GroupOffset *) lfirst(cell))->group;
+
+		if (group_has_members(group))
+			RETURN_UNLESS_OK(group_lock(caller, group, GROUP_CHANGE));
+		else
+			*readers = foreach_delete_current(*readers, cell);
+	}
+	return RESULT_OK;
 }
 
 static void
-rebalance_readers(List *groups, const Topic *topic)
+rebalance_readers(List *readers, const Topic *topic)
 {
 	ListCell *cell;
 
-	foreach (cell, groups)
+	foreach (cell, readers)
 	{
-		int64	   group = *(int64 *) lfirst(cell);
+		int64	   group = ((const GroupOffset *) lfirst(cell))->group;
 		Rebalance *rebalance;
 
 		/* Its last member may have left while we waited. */
@@ -170,7 +173,7 @@ CoordResult
 topic_drop(Caller *caller, const char *name, bool cascade)
 {
 	Topic	   topic = {.name = name};
-	List	  *groups = NIL;
+	List	  *readers;
 	Partition  partition;
 	StoreScan *scan;
 
@@ -178,7 +181,7 @@ topic_drop(Caller *caller, const char *name, bool cascade)
 	RETURN_UNLESS_OK(check_droppable(caller, &topic, cascade));
 	RETURN_UNLESS_OK(topic_lock_for_change(caller, name, TOPIC_DROP));
 	RETURN_UNLESS_OK(check_droppable(caller, &topic, cascade));
-	RETURN_UNLESS_OK(lock_readers(caller, &topic, &groups));
+	RETURN_UNLESS_OK(lock_readers(caller, &topic, &readers));
 
 	RETURN_UNLESS_OK(offsets_delete(caller, scan_offsets(&topic)));
 	scan = store_scan(&partition_table, NULL, &(Partition){.topic = topic.id}, 1, NULL);
@@ -186,6 +189,6 @@ topic_drop(Caller *caller, const char *name, bool cascade)
 		store_delete(&partition_table, &partition);
 	store_scan_end(scan);
 	store_delete(&topic_table, &topic);
-	rebalance_readers(groups, &topic);
+	rebalance_readers(readers, &topic);
 	return RESULT_OK;
 }

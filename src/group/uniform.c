@@ -14,6 +14,8 @@
 #define POOL_OF(cohort) (-2 - (cohort))
 #define COHORT_OF(pool) (-2 - (pool))
 
+#define ANY_SURPLUS PG_INT32_MIN
+
 typedef struct Uniform
 {
 	const Roster *roster;
@@ -42,6 +44,7 @@ loads_to_surpluses(int *loads, int nmembers, int total)
 	}
 }
 
+/* Turns the loads into surpluses, once the totals are known. */
 static void
 compute_surpluses(Uniform *uniform)
 {
@@ -54,6 +57,7 @@ compute_surpluses(Uniform *uniform)
 	}
 }
 
+/* A shortcut for the usual group, in which one cohort subscribes to every topic. */
 static void
 place_with_only_cohort(Uniform *uniform)
 {
@@ -85,6 +89,8 @@ list_shares(const Roster *roster, int *first_share)
 		first_share[topic + 1] += first_share[topic];
 
 	shares = palloc(first_share[roster->ntopics] * sizeof(Share));
+
+	/* Each topic's shares are filled in from their end, which leaves first_share at their start. */
 	for (int c = roster->ncohorts - 1; c >= 0; c--)
 		for (int i = 0; i < roster->cohorts[c].ntopics; i++)
 		{
@@ -129,7 +135,10 @@ count_topic(Uniform *uniform, int topic, Share *shares, int nshares, Share **sha
 	return unassigned;
 }
 
-/* Takes partitions from cohorts that have too many of a topic, and from members with a surplus. */
+/*
+ * Unassigns partitions of a topic from the cohorts that have too many, sparing members whose
+ * surplus is below least_surplus. One that gives without having a surplus is made good by the deal.
+ */
 static void
 trim_topic(Uniform *uniform, int topic, int *too_many, int least_surplus)
 {
@@ -166,7 +175,7 @@ apply_shares(Uniform *uniform, int topic, const Share *shares, const Share *befo
 	{
 		/* A member that must give up something anyway goes first. */
 		trim_topic(uniform, topic, too_many, 1);
-		trim_topic(uniform, topic, too_many, PG_INT32_MIN);
+		trim_topic(uniform, topic, too_many, ANY_SURPLUS);
 	}
 	for (int i = 0; i < nshares; i++)
 		for (int wanted = shares[i].count - before[i].count; wanted > 0; partition++)
@@ -210,7 +219,10 @@ place_among_cohorts(Uniform *uniform)
 	pfree(first);
 }
 
-/* Fills up a cohort's members one after another, so that each gets neighbouring partitions. */
+/*
+ * Fills up a cohort's members one after another, so that each gets neighbouring partitions. Within
+ * a cohort the pool and the surpluses add up to what the others lack, so a taker is always left.
+ */
 static void
 deal(const Uniform *uniform)
 {
@@ -236,10 +248,11 @@ deal(const Uniform *uniform)
 			continue;
 		}
 		cohort = from >= 0 ? uniform->cohort_of[from] : COHORT_OF(from);
-		for (taker = next_taker[cohort]; surplus[taker] >= 0;)
-			taker++;
-		next_taker[cohort] = taker;
+		while (surplus[next_taker[cohort]] >= 0)
+			next_taker[cohort]++;
+		taker = next_taker[cohort];
 
+		/* A run of partitions from the same source moves at once. */
 		most = Min(-surplus[taker], from >= 0 ? surplus[from] : npartitions - partition);
 		member_of[partition++] = taker;
 		for (; length < most && member_of[partition] == from; length++)
