@@ -61,8 +61,7 @@ remove_if_overdue(Round *round, int64 id, Claim *claim)
 	if (member_lock_for_removal(&round->caller, member.group, member.session) != RESULT_OK)
 	{
 		blocker_evict_overdue(&round->caller);
-		round->held_up =
-			lappend(round->held_up, memcpy(palloc(sizeof(Member)), &member, sizeof(Member)));
+		round->held_up = lappend(round->held_up, ROW_COPY(member));
 		round->next = Min(round->next, clock_after_ms(OVERDUE_RETRY_MS));
 	}
 	else if (is_overdue(round, &member, claim))

@@ -84,7 +84,7 @@ stems_of_patterns(const char *name)
 		if (stem.text[common] != '\0')
 			store_scan_skip(scan, &(Stem){.text = pnstrdup(name, common)});
 		else if (is_matched(&stem, name))
-			stems = lappend(stems, memcpy(palloc(sizeof(Stem)), &stem, sizeof(Stem)));
+			stems = lappend(stems, ROW_COPY(stem));
 	}
 	store_scan_end(scan);
 	return stems;

@@ -171,31 +171,37 @@ subscription_covers(const TopicSubscription *subscription, const char *topic_nam
 	return named || matches(expression_of(subscription), topic_name);
 }
 
+/* Only those that begin with the prefix are read. */
+static List *
+topics_matching(text *expression, const char *prefix)
+{
+	Topic	   topic = {.name = prefix};
+	StoreScan *scan = store_scan(&topic_table, "topic_by_name", &topic, 0, NULL);
+	List	  *topics = NIL;
+
+	store_scan_bound(scan, BTGreaterEqualStrategyNumber, &topic);
+	while (store_scan_next(scan, &topic) && strncmp(topic.name, prefix, strlen(prefix)) == 0)
+		if (matches(expression, topic.name))
+			topics = lappend(topics, ROW_COPY(topic));
+	store_scan_end(scan);
+	return topics;
+}
+
 List *
 subscription_topics(const TopicSubscription *subscription)
 {
-	text	 *expression = expression_of(subscription);
-	List	 *names = subscription_names(subscription);
-	List	 *topics = NIL;
-	Topic	 *topic = palloc(sizeof(Topic));
+	text *expression = expression_of(subscription);
+	List *names = subscription_names(subscription);
+	List *topics =
+		expression ? topics_matching(expression, subscription_prefix(subscription)) : NIL;
 	ListCell *cell;
 
 	foreach (cell, names)
 	{
-		topic->name = lfirst(cell);
-		if (!matches(expression, topic->name) && topic_find(topic))
-		{
-			topics = lappend(topics, topic);
-			topic = palloc(sizeof(Topic));
-		}
-	}
-	if (expression != NULL)
-	{
-		List *all = store_scan_all(store_scan(&topic_table, NULL, NULL, 0, NULL), sizeof(Topic));
+		Topic topic = {.name = lfirst(cell)};
 
-		foreach (cell, all)
-			if (matches(expression, ((const Topic *) lfirst(cell))->name))
-				topics = lappend(topics, lfirst(cell));
+		if (!matches(expression, topic.name) && topic_find(&topic))
+			topics = lappend(topics, ROW_COPY(topic));
 	}
 	return topics;
 }

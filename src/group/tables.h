@@ -135,6 +135,9 @@ extern const StoreTable account_table;
 extern const StoreTable member_table;
 extern const StoreTable claim_table;
 
+/* A row that is to outlive its variable, in a list. */
+#define ROW_COPY(row) memcpy(palloc(sizeof(row)), &(row), sizeof(row))
+
 /* Reads, by primary key, a row that another refers to. snapshot may be NULL for the latest. */
 extern void row_require(const StoreTable *table, void *row, Snapshot snapshot);
 

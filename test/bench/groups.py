@@ -6,13 +6,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from harness import BUILD, ROOT, Connection, Database, ZooKeeper, pg_config
+from harness import BUILD, ROOT, Cluster, Connection, Database, ZooKeeper, pg_config
 from harness.process import run
 
 from .frame import USER, Bench, ratio_at_least, ratio_at_most
 from .generator import Nodes, Shape, generate, make
 from .pgbench import pgbench
-from .scaling import LEVEL, cpu_ms
+from .scaling import LEVEL, TENTH, cpu_ms, each, prepared, time_lookups
 
 TITLE = "Offsets and groups"
 
@@ -189,6 +189,13 @@ def cost_of_joins(db: Database, crowd: Crowd, members: int) -> float:
         return 1000 * spent / (moved or JOINS)
 
 
+def cost_of_pattern_joins(cluster: Cluster, topics: int) -> float:
+    """Each makes a group of its own, whose pattern matches one topic."""
+    with prepared(cluster, each("create_topic('t' || i || '-a', 1)"), topics) as conn:
+        return time_lookups(conn, "SELECT coord.join_group(gen_random_uuid()::text, "
+                                  "coord.open_session('1h'), pattern => 't1-.*')")
+
+
 def measure_rebalancing(bench: Bench, db: Database) -> None:
     few = bench.scaled(100)
     size = f"{few * 10:,} members, {few * 100:,} partitions"
@@ -211,3 +218,7 @@ def measure(bench: Bench) -> None:
                          f"GRANT ALL ON SCHEMA public TO {USER}")
         measure_commits(bench, db)
         measure_rebalancing(bench, db)
+        few = bench.scaled(500)
+        bench.compare(f"join by a pattern, among {few * 10:,} topics", "CPU ms",
+                      partial(cost_of_pattern_joins, cluster, few * 10),
+                      TENTH, partial(cost_of_pattern_joins, cluster, few), LEVEL)

@@ -215,10 +215,13 @@ def test_a_rolled_back_join_leaves_no_trace(conn):
     assert_books_balance(conn)
 
 
-def test_a_new_topic_reaches_exactly_the_patterns_that_match_it(conn):
+@pytest.mark.parametrize("topics_first", [False, True])
+def test_a_topic_reaches_exactly_the_patterns_that_match_it(conn, topics_first):
     patterns = ["a", "a.*", "ab.*", "abc", "abd.*", "ab?c", "aa.*|b", "(?i)AB.*", ".*c", "é.*",
                 "è.*", "b{255}b*", "(ab)+", "ac.*", "a*"]
     names = ["a", "ab", "abc", "abd", "abab", "ac", "aa", "Abe", "b", "c", "éa", "ê", "b" * 255]
+    for name in names if topics_first else []:
+        create_topic(conn, 1, name)
     for pattern in patterns:
         Member(conn, (), pattern=pattern, group=pattern)
     for name in names:

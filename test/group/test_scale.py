@@ -73,6 +73,13 @@ def test_a_new_topic_reads_only_the_subscriptions_that_may_want_it(conn):
     assert conn.column("SELECT group_name FROM coord.groups WHERE partitions = 2") == ["g99"]
 
 
+def test_a_pattern_reads_only_the_topics_that_begin_like_it(conn):
+    conn.run("SELECT coord.create_topic('t' || i, 1) FROM generate_series(1, 300) i")
+    join = f"SELECT coord.join_group('g', {open_session(conn)}, pattern => 't15[0-4]?')"
+    assert rows_read(conn, join, "topic") < 20
+    assert conn.value("SELECT partitions FROM coord.groups") == 6
+
+
 def make_many_groups(conn):
     conn.run("""SELECT coord.create_topic('t' || i, 1),
                        coord.join_group('g' || i, s, ARRAY['t' || i]),
