@@ -50,7 +50,7 @@ CROWDS = [
     Crowd("random subscriptions", "uniform", lambda n: [100] * max(1, n // 10),
           lambda member, topics: random.Random(member).choices(range(topics), k=5)),
     Crowd("range", "range", lambda n: [21 * n // 2], lambda member, topics: [0]),
-    Crowd("range with idle members", "range", lambda n: [n // 2] * 20,
+    Crowd("range with idle members", "range", lambda n: [max(1, n // 2)] * 20,
           lambda member, topics: list(range(topics))),
 ]
 
