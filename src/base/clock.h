@@ -12,13 +12,26 @@ typedef int64 Moment;
 #define MOMENT_AT_ONCE ((Moment) 0)
 #define MOMENT_NEVER PG_INT64_MAX
 
-static inline Moment
-clock_now(void)
+static inline int64
+clock_read_us(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (Moment) now.tv_sec * USECS_PER_SEC + now.tv_nsec / 1000;
+	clock_gettime(clock, &now);
+	return (int64) now.tv_sec * USECS_PER_SEC + now.tv_nsec / 1000;
+}
+
+static inline Moment
+clock_now(void)
+{
+	return clock_read_us(CLOCK_MONOTONIC);
+}
+
+/* The processor time that this process has used. Costs a system call. */
+static inline int64
+clock_cpu_us(void)
+{
+	return clock_read_us(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 static inline Moment

@@ -218,12 +218,12 @@ batch_is_unreported_in(Snapshot snapshot)
 }
 
 static void
-end_run(Connection *connection, Status status)
+end_run(Connection *connection, const Answer *last)
 {
 	first_member = (first_member + 1) % MAX_MEMBERS;
 	member_count--;
-	if (status == ZK_WOULD_BLOCK)
-		connection_park(connection);
+	if (last->status == ZK_WOULD_BLOCK)
+		connection_park(connection, last->wasted_us);
 	else
 		connection_set_turn(connection, TURN_READY);
 }
@@ -259,7 +259,7 @@ pass_on_through(Outcome *outcome, size_t logged)
 		body = message_take(&rest, answer.body_length);
 		outcome->answers = rest;
 		if (answer.status == ZK_WOULD_BLOCK || answer.status == ZK_NOT_RUN)
-			end_run(member(0), answer.status);
+			end_run(member(0), &answer);
 		else if (member(0)->phase != PHASE_CLOSED)
 			pass_on(member(0), answer.status, body);
 	}

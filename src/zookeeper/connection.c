@@ -11,6 +11,9 @@
 #define PARK_MIN_US 1000
 #define PARK_MAX_US 20000
 
+/* So a large request that keeps being undone takes no more than a tenth of the writer's time. */
+#define PARK_PER_WASTED 9
+
 dlist_head	  all_connections;
 int			  open_connections;
 MemoryContext connection_context;
@@ -126,13 +129,15 @@ connection_first(Turn turn)
 }
 
 void
-connection_park(Connection *connection)
+connection_park(Connection *connection, int64 wasted_us)
 {
 	Moment now = clock_now();
+	int64  rest_us;
 
 	if (connection->parked_since == 0)
 		connection->parked_since = now;
-	connection->retry_at = now + Min(PARK_MIN_US + now - connection->parked_since, PARK_MAX_US);
+	rest_us = Min(PARK_MIN_US + now - connection->parked_since, PARK_MAX_US);
+	connection->retry_at = now + Max(rest_us, wasted_us * PARK_PER_WASTED);
 	next_retry = Min(next_retry, connection->retry_at);
 	connection_set_turn(connection, TURN_PARKED);
 }

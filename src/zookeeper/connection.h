@@ -131,8 +131,8 @@ extern void connection_free(Connection *connection);
 extern void		   connection_set_turn(Connection *connection, Turn turn);
 extern Connection *connection_first(Turn turn);
 
-/* Has the first request tried again later: the longer it has waited, the later. */
-extern void connection_park(Connection *connection);
+/* Has the first request tried again: the longer it has waited or has run in vain, the later. */
+extern void connection_park(Connection *connection, int64 wasted_us);
 
 /* Makes ready those whose time has come, and returns when the next one's will. */
 extern Moment connection_unpark_due(void);

@@ -175,7 +175,7 @@ greeting_resume(Connection *connection, const Handshake *handshake)
 		result = session_renew(&connection->caller, session.id);
 
 	if (result == RESULT_WOULD_BLOCK)
-		connection_park(connection);
+		connection_park(connection, 0);
 	else if (result != RESULT_OK)
 	{
 		answer_handshake(connection);

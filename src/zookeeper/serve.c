@@ -129,7 +129,7 @@ serve_request(Connection *connection)
 	if (has_header && request.opcode == OP_PING)
 		reply_to_ping(connection);
 	else if (awaits_predecessor(connection))
-		connection_park(connection);
+		connection_park(connection, 0);
 	else if (has_header && listener_role->divert(connection, request.opcode))
 		return;
 	else if (!decode_request(body, &request))

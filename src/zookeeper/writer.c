@@ -60,12 +60,18 @@ begin_answer(void)
 }
 
 static void
-end_answer(int body, Status status, size_t logged)
+end_answer(int body, Answer answer)
 {
-	Answer answer = {status, status == ZK_OK ? outcome.len - body : 0, logged};
-
+	answer.body_length = answer.status == ZK_OK ? outcome.len - body : 0;
+	answer.logged = changelog_pending_length();
 	outcome.len = body + (int) answer.body_length;
 	memcpy(outcome.data + body - sizeof(Answer), &answer, sizeof(Answer));
+}
+
+static void
+answer_with(Status status)
+{
+	end_answer(begin_answer(), (Answer){status});
 }
 
 static Status
@@ -82,6 +88,7 @@ static bool
 answer_request(Caller *caller, int64 session, Bytes frame, bool retried, Status *status)
 {
 	int		body = begin_answer();
+	int64	began = retried ? clock_cpu_us() : 0;
 	Request request;
 
 	requests++;
@@ -93,7 +100,7 @@ answer_request(Caller *caller, int64 session, Bytes frame, bool retried, Status 
 		savepoints += writes_need_savepoint(&request);
 		*status = writes_run(caller, session, &request, retried, &outcome);
 	}
-	end_answer(body, *status, changelog_pending_length());
+	end_answer(body, (Answer){*status, .wasted_us = retried ? clock_cpu_us() - began : 0});
 	return *status != ZK_WOULD_BLOCK && *status != ZK_HANG_UP && *status != ZK_SESSION_EXPIRED &&
 		   request.opcode != OP_CLOSE_SESSION;
 }
@@ -114,12 +121,7 @@ answer_run(const Run *run, Bytes identities, Bytes frames)
 		caller.identities = lappend(caller.identities, unconstify(char *, identity.start));
 	}
 	if (frames.length == 0)
-	{
-		int body = begin_answer();
-
-		status = open_session(run);
-		end_answer(body, status, changelog_pending_length());
-	}
+		answer_with(open_session(run));
 	while (more && decode_frame(frames, REQUEST_MAX_BYTES, &frame) == FRAME_COMPLETE)
 	{
 		MemoryContext outer = MemoryContextSwitchTo(request_context);
@@ -132,7 +134,7 @@ answer_run(const Run *run, Bytes identities, Bytes frames)
 		MemoryContextReset(request_context);
 	}
 	if (status != ZK_WOULD_BLOCK)
-		end_answer(begin_answer(), ZK_NOT_RUN, changelog_pending_length());
+		answer_with(ZK_NOT_RUN);
 }
 
 /* Exits once the listener is gone. */
@@ -209,8 +211,8 @@ blame_for_error(void)
 	for (int run = 1; run <= runs_taken; run++)
 	{
 		if (!in_run || run == runs_taken)
-			end_answer(begin_answer(), ZK_HANG_UP, 0);
-		end_answer(begin_answer(), ZK_NOT_RUN, 0);
+			answer_with(ZK_HANG_UP);
+		answer_with(ZK_NOT_RUN);
 	}
 	in_run = false;
 }

@@ -56,7 +56,8 @@ typedef struct Answer
 {
 	Status status; /* a run ends with ZK_WOULD_BLOCK or ZK_NOT_RUN, and only so */
 	uint32 body_length;
-	uint64 logged; /* the length of the transaction's records once the request had run */
+	int64  wasted_us; /* CPU time of a retried request, should it block again */
+	uint64 logged;	  /* the length of the transaction's records once the request had run */
 } Answer;
 
 /* Takes a part off the front of a message. */

@@ -10,7 +10,7 @@ from harness import Cluster, Connection
 from harness.door import Door, door_settings
 from harness.wire import EPHEMERAL, OPEN
 
-from .frame import USER, Bench, Target, ratio_at_most
+from .frame import USER, Bench, Target, at_most, ratio_at_most
 
 TITLE = "Growth, with fsync off"
 
@@ -89,6 +89,26 @@ IN_A_CROWD = {
 }
 
 
+def in_loop(statements: str) -> str:
+    return f"DO $$ BEGIN FOR i IN 1..{{n}} LOOP {statements}; END LOOP; END $$"
+
+
+# Quadratic in PostgreSQL itself, so these stand beside the same work without pg_coord.
+INHERITED = [
+    (Job("listen for {n:,} sessions", 10_000, SESSIONS, each("listen(id)", "s")),
+     Job("bare LISTEN", 0, "", in_loop("EXECUTE 'LISTEN coord_' || md5(i::text)"))),
+    (Job("make, list and delete a child {n:,} times in one transaction", 3_000, "",
+         in_loop("PERFORM coord.create('/warm/' || i); PERFORM coord.children('/warm');"
+                 "PERFORM coord.delete('/warm/' || i)")),
+     Job("a plain table", 0,
+         'CREATE TABLE t (path text COLLATE "C" PRIMARY KEY, data bytea);'
+         "SET enable_seqscan = off; SET enable_bitmapscan = off",
+         in_loop("INSERT INTO t VALUES ('/warm/' || i);"
+                 "PERFORM * FROM t WHERE path > '/warm/' AND path < '/warm0' ORDER BY path;"
+                 "DELETE FROM t WHERE path = '/warm/' || i"))),
+]
+
+
 def cpu_ms(pids: list[int], work: Callable[[], object]) -> float:
     def used() -> int:
         time.sleep(0.002)  # The kernel adds up a process's time when it goes to sleep.
@@ -123,14 +143,11 @@ def measure_jobs(bench: Bench, cluster: Cluster) -> None:
                       TENTH, partial(time_job, cluster, job, few), LINEAR)
 
 
-def measure_listening(bench: Bench, cluster: Cluster) -> None:
-    """PostgreSQL keeps a connection's channels in a list, so both sides are quadratic."""
-    size = bench.scaled(10_000)
-    ours = Job("listen for {n:,} sessions", size, SESSIONS, each("listen(id)", "s"))
-    bare = Job("bare LISTEN", size, "", "DO $$ BEGIN FOR i IN 1..{n} LOOP "
-               "EXECUTE 'LISTEN coord_' || md5(i::text); END LOOP; END $$")
-    bench.compare(ours.name.format(n=size), "CPU ms", partial(time_job, cluster, ours, size),
-                  bare.name, partial(time_job, cluster, bare, size), ratio_at_most(1.25))
+def measure_inherited(bench: Bench, cluster: Cluster) -> None:
+    for ours, bare in INHERITED:
+        size = bench.scaled(ours.size)
+        bench.compare(ours.name.format(n=size), "CPU ms", partial(time_job, cluster, ours, size),
+                      bare.name, partial(time_job, cluster, bare, size))
 
 
 def time_lookups(conn: Connection, query: str, *helpers: int) -> float:
@@ -226,12 +243,30 @@ def measure_views(bench: Bench, cluster: Cluster) -> None:
     compare_at_door(bench, cluster, rows, time_views, few)
 
 
+def measure_held_up(bench: Bench, cluster: Cluster) -> None:
+    size = bench.scaled(10_000)
+    row = f"the writer's time taken by a closeSession of {size:,} nodes that must wait for one"
+    if not bench.wants(row):
+        return
+    door = Door(cluster).install()
+    with door.connect() as wire, door.db.connect() as holder:
+        top = wire.create(f"/{wire.session}")
+        wire.ok("multi", [("create", f"{top}/{n}", b"", OPEN, EPHEMERAL) for n in range(size)])
+        with holder.transaction():
+            holder.run("SELECT coord.set(%s, 'held')", f"{top}/{size - 1}")
+            wire.send(("close",))
+            spent_ms = cpu_ms([door.pid("writer")], partial(time.sleep, 3 * bench.seconds))
+        wire.reply()
+    bench.report(row, "%", spent_ms / (30 * bench.seconds), at_most(15))
+
+
 def measure(bench: Bench) -> None:
     with bench.cluster({**door_settings(), "fsync": "off", "autovacuum": "off",
                         "max_locks_per_transaction": 512}) as cluster:
         cluster.connect().run(f"CREATE ROLE {USER} LOGIN")
         measure_jobs(bench, cluster)
-        measure_listening(bench, cluster)
+        measure_inherited(bench, cluster)
         measure_crowds(bench, cluster)
         measure_wire(bench, cluster)
         measure_views(bench, cluster)
+        measure_held_up(bench, cluster)
