@@ -135,6 +135,12 @@ blob_delete(const Blob *blob)
 	visit_chunks(blob, delete_chunk, NULL);
 }
 
+bool
+blob_is_out_of_line(const Blob *blob)
+{
+	return blob->chunks > 0 || (!blob_is_null(blob) && VARATT_IS_EXTERNAL(blob->tail));
+}
+
 size_t
 blob_length(const Blob *blob)
 {

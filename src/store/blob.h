@@ -36,6 +36,9 @@ blob_is_null(const Blob *blob)
 	return blob->tail == NULL;
 }
 
+/* Whether reading it takes more than its owner's row. */
+extern bool blob_is_out_of_line(const Blob *blob);
+
 /* Without fetching it; 0 for NULL. */
 extern size_t blob_length(const Blob *blob);
 

@@ -47,7 +47,7 @@ encode_children(const Caller *caller, const TreeNode *node, StringInfo out)
 	Listing	  listing = {out};
 	ListCell *path;
 
-	if (node->num_children > 0 && memo_recall(node, out))
+	if (node->num_children > 0 && memo_recall(node, MEMO_CHILDREN, out))
 		return;
 	listing.placeholder = encode_placeholder(out);
 	if (node->num_children == 0)
@@ -57,7 +57,20 @@ encode_children(const Caller *caller, const TreeNode *node, StringInfo out)
 	foreach (path, reserved_below(caller, node->path, false))
 		list_string(&listing, path_name(lfirst(path)));
 	if (!reserved_is(node->path))
-		memo_keep(node, out, listing.placeholder);
+		memo_keep(node, MEMO_CHILDREN, out, listing.placeholder);
+}
+
+static void
+encode_node_data(const TreeNode *node, StringInfo out)
+{
+	bool costly = blob_is_out_of_line(&node->data);
+	int	 start = out->len;
+
+	if (costly && memo_recall(node, MEMO_DATA, out))
+		return;
+	encode_data(out, &node->data);
+	if (costly)
+		memo_keep(node, MEMO_DATA, out, start);
 }
 
 static int32
@@ -80,7 +93,7 @@ read_node(const Caller *caller, int32 opcode, const char *path, StringInfo out)
 		return ZK_NO_AUTH;
 
 	if (opcode == OP_GET_DATA)
-		encode_data(out, &node.data);
+		encode_node_data(&node, out);
 	else if (opcode == OP_GET_ACL)
 		encode_acl(out, acl_entries_for(node.acl, caller));
 	else if (opcode == OP_GET_CHILDREN || opcode == OP_GET_CHILDREN2)
