@@ -94,6 +94,12 @@ extern void store_update(const StoreTable *layout, void *row);
 extern void store_delete(const StoreTable *layout, const void *row);
 
 /*
+ * Spares the lookup of a key that is almost surely free. If it is taken, returns false and leaves a
+ * dead row.
+ */
+extern bool store_try_insert(const StoreTable *layout, void *row);
+
+/*
  * Between these two, a row that is updated many times is written only twice. Reads through the
  * store see no difference. Nothing else may read the tables meanwhile, and no subtransaction that
  * began meanwhile may use the store. A rollback ends the gathering too. Pairs may nest.

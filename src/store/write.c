@@ -11,31 +11,44 @@
 typedef enum Novelty
 {
 	NEW_KEY,
+	LIKELY_NEW_KEY,
 	NEW_ROW, /* in the place of one that this transaction deleted */
 	NEW_VERSION
 } Novelty;
 
-static void
+static IndexUniqueCheck
+check_for(Form_pg_index definition, Novelty novelty)
+{
+	if (!definition->indisunique)
+		return UNIQUE_CHECK_NO;
+	if (novelty == LIKELY_NEW_KEY)
+		return UNIQUE_CHECK_PARTIAL;
+	return novelty != NEW_KEY && definition->indisprimary ? UNIQUE_CHECK_NO : UNIQUE_CHECK_YES;
+}
+
+/* Returns false if a LIKELY_NEW_KEY is taken. The entry is made all the same. */
+static bool
 insert_index_entry(Relation heap, Relation index, TupleTableSlot *slot, Novelty novelty)
 {
-	Form_pg_index definition = index->rd_index;
-	Datum		  values[INDEX_MAX_KEYS];
-	bool		  nulls[INDEX_MAX_KEYS];
-
-	bool known_key = novelty != NEW_KEY && definition->indisprimary;
+	Form_pg_index	 definition = index->rd_index;
+	IndexUniqueCheck check = check_for(definition, novelty);
+	Datum			 values[INDEX_MAX_KEYS];
+	bool			 nulls[INDEX_MAX_KEYS];
 
 	for (int i = 0; i < definition->indnatts; i++)
 		values[i] = slot_getattr(slot, definition->indkey.values[i], &nulls[i]);
 
 	/* A b-tree makes no use of the last argument, an IndexInfo. */
-	index_insert(index, values, nulls, &slot->tts_tid, heap,
-				 definition->indisunique && !known_key ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
-				 known_key && novelty == NEW_VERSION, NULL);
+	return index_insert(index, values, nulls, &slot->tts_tid, heap, check,
+						definition->indisprimary && novelty == NEW_VERSION, NULL) ||
+		   check != UNIQUE_CHECK_PARTIAL;
 }
 
-static void
+static bool
 insert_index_entries(const Table *table, TupleTableSlot *slot, Novelty novelty)
 {
+	bool unique = true;
+
 	for (int i = 0; i < table->nindexes; i++)
 	{
 		const TableIndex *known = &table->indexes[i];
@@ -49,9 +62,10 @@ insert_index_entries(const Table *table, TupleTableSlot *slot, Novelty novelty)
 					errmsg("pg_coord cannot maintain index \"%s\"", RelationGetRelationName(index)),
 					errhint("Drop it. Only b-tree indexes on plain columns can be added."));
 		if (index->rd_index->indisready)
-			insert_index_entry(table->heap, index, slot, novelty);
+			unique &= insert_index_entry(table->heap, index, slot, novelty);
 		index_close(index, NoLock);
 	}
+	return unique;
 }
 
 static Table *
@@ -70,20 +84,38 @@ slot_with(const Table *table, const void *row)
 	return slot;
 }
 
-void
-store_insert(const StoreTable *layout, void *row)
+static bool
+insert_row(const StoreTable *layout, void *row, Novelty novelty)
 {
 	Table		   *table = begin_write(layout);
 	RowKey			key = row_key(table, row);
 	TupleTableSlot *slot = slot_with(table, row);
+	bool			unique;
 
 	simple_table_tuple_insert(table->heap, slot);
 	*(RowId *) row = slot->tts_tid;
-	insert_index_entries(table, slot, shortcut_note_insert(&key, row) ? NEW_ROW : NEW_KEY);
-	hint_leave(&key, row);
+	unique = insert_index_entries(table, slot, shortcut_note_insert(&key, row) ? NEW_ROW : novelty);
+	if (unique)
+		hint_leave(&key, row);
 	ExecDropSingleTupleTableSlot(slot);
 	table_end(table);
 	CommandCounterIncrement();
+	return unique;
+}
+
+void
+store_insert(const StoreTable *layout, void *row)
+{
+	insert_row(layout, row, NEW_KEY);
+}
+
+bool
+store_try_insert(const StoreTable *layout, void *row)
+{
+	if (insert_row(layout, row, LIKELY_NEW_KEY))
+		return true;
+	write_deletion(layout, row);
+	return false;
 }
 
 /* Returns false if the row is no longer the newest version. */

@@ -29,6 +29,15 @@ node_exists(const char *path)
 	return fail(RESULT_NODE_EXISTS, "node \"%s\" already exists", path);
 }
 
+static CoordResult
+check_parenthood(const TreeNode *parent)
+{
+	if (parent->session != 0)
+		return fail(RESULT_EPHEMERAL_PARENT, "ephemeral node \"%s\" cannot have children",
+					parent->path);
+	return RESULT_OK;
+}
+
 CoordResult
 node_check_vacancy(const TreeNode *parent, const char *path)
 {
@@ -36,10 +45,7 @@ node_check_vacancy(const TreeNode *parent, const char *path)
 
 	if (parent->num_children > 0 && store_get(&node_table, &node, NULL))
 		return node_exists(path);
-	if (parent->session != 0)
-		return fail(RESULT_EPHEMERAL_PARENT, "ephemeral node \"%s\" cannot have children",
-					parent->path);
-	return RESULT_OK;
+	return check_parenthood(parent);
 }
 
 static CoordResult
@@ -61,7 +67,7 @@ lock_parent(Caller *caller, const NodeSpec *spec, TreeNode *parent)
 	return result;
 }
 
-static void
+static CoordResult
 insert_child(Caller *caller, const NodeSpec *spec, TreeNode *parent, TreeNode *node)
 {
 	int64 revision = node_draw_revision(caller);
@@ -74,12 +80,19 @@ insert_child(Caller *caller, const NodeSpec *spec, TreeNode *parent, TreeNode *n
 	node->acl = spec->acl ? spec->acl : parent->acl;
 	node_replace_data(node, spec->data);
 	sweep_schedule(node);
-	store_insert(&node_table, node);
+	if (!spec->sequential)
+		store_insert(&node_table, node);
+	else if (!store_try_insert(&node_table, node))
+	{
+		blob_delete(&node->data);
+		return node_exists(node->path);
+	}
 	node_log_change(RECORD_CREATED, node, revision);
 	node_count_child(parent, +1, revision);
 
 	if (node->session != 0)
 		tree_observer->created(caller, node);
+	return RESULT_OK;
 }
 
 static CoordResult
@@ -97,9 +110,11 @@ create_node(Caller *caller, const NodeSpec *spec, TreeNode *node)
 	if (spec->sequential)
 		path = psprintf("%s%0*lld", path, SUFFIX_DIGITS, (long long) parent.children_created);
 	*node = node_key(path);
-	RETURN_UNLESS_OK(node_check_vacancy(&parent, path));
-	insert_child(caller, spec, &parent, node);
-	return RESULT_OK;
+
+	/* A sequential name is taken only if someone has made it by hand, which the insert tells. */
+	RETURN_UNLESS_OK(spec->sequential ? check_parenthood(&parent)
+									  : node_check_vacancy(&parent, path));
+	return insert_child(caller, spec, &parent, node);
 }
 
 CoordResult

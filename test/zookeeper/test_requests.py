@@ -2,9 +2,11 @@
 
 import threading
 
+from core.support import assert_tree_is_sound
 from harness import in_background, in_parallel, wait_until
 from harness.wire import (
-    BAD_ARGUMENTS, CONTAINER, EPHEMERAL, INVALID_ACL, NO_AUTH, NO_NODE, OK, OPEN, SEQUENTIAL, TTL)
+    BAD_ARGUMENTS, CONTAINER, EPHEMERAL, INVALID_ACL, NO_AUTH, NO_NODE, NODE_EXISTS, OK, OPEN,
+    SEQUENTIAL, TTL)
 
 
 def test_both_doors_see_the_same_node(zk, sql, home):
@@ -15,6 +17,17 @@ def test_both_doors_see_the_same_node(zk, sql, home):
         (b"\0\xff", zk.session, stat.czxid, stat.ctime)]
     sql.run("SELECT coord.set(%s, NULL::bytea)", path)
     assert zk.ok("get", path, False) is None
+
+
+def test_a_sequential_name_that_was_made_by_hand_stays_as_it_is(zk, sql, home):
+    taken = zk.create(f"{home}/n-0000000001", b"by hand")
+    create = ("create", f"{home}/n-", bytes(20000), OPEN, SEQUENTIAL)
+    change = ("set", taken, b"changed", -1)
+    zk.send(create, change, change, change, create, change, ("delete", taken, 4), create)
+    assert [zk.reply().status for _ in range(8)] == [NODE_EXISTS, OK, OK, OK] * 2
+    assert sql.rows("SELECT path, length(data), version FROM coord.children(%s)", home) == [
+        (taken, 20000, 0)]
+    assert_tree_is_sound(sql)
 
 
 def test_a_child_list_over_a_megabyte_is_sent_whole(zk, sql, home):
