@@ -93,8 +93,12 @@ our_call(const RangeTblEntry *entry)
 	call = (FuncExpr *) linitial_node(RangeTblFunction, entry->functions)->funcexpr;
 	if (!IsA(call, FuncExpr))
 		return NULL;
+
+	/* A query does not lock its functions, so this one may have been dropped since it was parsed.
+	 */
 	name = get_func_name(call->funcid);
-	if (strcmp(name, "zookeeper_watches") != 0 && strcmp(name, "zookeeper_watch_counts") != 0)
+	if (name == NULL ||
+		(strcmp(name, "zookeeper_watches") != 0 && strcmp(name, "zookeeper_watch_counts") != 0))
 		return NULL;
 	return get_func_namespace(call->funcid) == store_installation() ? call : NULL;
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import in_parallel
+from harness import in_background, in_parallel
 
 PERSISTENT, RECURSIVE = 0, 1
 
@@ -104,3 +104,19 @@ def test_concurrent_lookups_each_get_their_own_answer(door, watchers):
                                           session)
 
     in_parallel(4, look_up)
+
+
+def test_a_function_may_be_dropped_while_a_query_is_planned(db, conn):
+    """The planner waits for the partition, and never needs the function of the excluded branch."""
+    conn.run("""CREATE TABLE whole (i int) PARTITION BY LIST (i);
+                CREATE TABLE part PARTITION OF whole DEFAULT;
+                INSERT INTO whole VALUES (7);
+                CREATE FUNCTION f() RETURNS SETOF int LANGUAGE plpgsql AS 'BEGIN END'""")
+    reader = db.connect()
+    with conn.transaction():
+        conn.run("LOCK part; DROP FUNCTION f")
+        result = in_background(reader.column, """
+            SELECT i FROM (SELECT i, 1 AS branch FROM f() i UNION ALL SELECT i, 2 FROM whole) u
+            WHERE branch = 2""")
+        db.wait_until_blocked(reader)
+    assert result.result() == [7]
