@@ -28,13 +28,13 @@ CREATE FUNCTION coord_store.may_use(owner oid) RETURNS boolean
     AS 'MODULE_PATHNAME', 'coord_may_use' LANGUAGE c STABLE PARALLEL SAFE;
 COMMENT ON FUNCTION coord_store.may_use IS 'whether the current role may use a session of this owner';
 
-CREATE FUNCTION coord_store.whole_data(path text) RETURNS bytea
+CREATE FUNCTION coord_store.whole_data(node tid) RETURNS bytea
     AS 'MODULE_PATHNAME', 'coord_whole_data' LANGUAGE c STABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION coord_store.whole_data IS 'a node''s data, as the calling query sees it';
+COMMENT ON FUNCTION coord_store.whole_data IS 'the data of a row of coord_store.node; NULL unless the current role may read it';
 
-CREATE FUNCTION coord_store.data_of(path text, chunks integer, tail bytea) RETURNS bytea
+CREATE FUNCTION coord_store.data_of(node tid, chunks integer, tail bytea) RETURNS bytea
     LANGUAGE sql STABLE PARALLEL SAFE
-    RETURN CASE WHEN chunks IS NULL THEN tail ELSE coord_store.whole_data(path) END;
+    RETURN CASE WHEN chunks IS NULL THEN tail ELSE coord_store.whole_data(node) END;
 COMMENT ON FUNCTION coord_store.data_of IS 'a node''s data, from the columns of its row';
 
 CREATE FUNCTION coord_store.text_or_null(bytea) RETURNS text

@@ -127,16 +127,19 @@ COMMENT ON FUNCTION coord.set_acl IS 'replaces a node''s ACL with entries such a
 
 -- Listing the depths lets a condition on the path use the primary key.
 -- The root has no row until it is first written.
+-- A UNION computes all its columns, wanted or not, so the costly ones stand outside it.
 CREATE VIEW coord.nodes WITH (security_barrier) AS
 SELECT path, pg_catalog.split_part(path, '/', -1) AS name,
-       coord_store.data_of(path, chunks, tail) AS data, version, children_version, acl_version,
+       coord_store.data_of(row_id, chunks, tail) AS data, version, children_version, acl_version,
        num_children, session, created_rev, modified_rev, children_rev, created_at, modified_at,
-       coord_store.text_or_null(coord_store.data_of(path, chunks, tail)) AS value
-FROM coord_store.node
-WHERE coord_store.may_read(acl)
-  AND depth = ANY (ARRAY(SELECT generate_series(0, (SELECT max(depth) FROM coord_store.node))))
-UNION ALL
-SELECT '/', '', '', 0, 0, 0, 0, NULL, 0, 0, 0, 'epoch', 'epoch', ''
-WHERE NOT EXISTS (SELECT FROM coord_store.node WHERE depth = 0);
+       coord_store.text_or_null(coord_store.data_of(row_id, chunks, tail)) AS value
+FROM (SELECT path, ctid AS row_id, chunks, tail, version, children_version, acl_version,
+             num_children, session, created_rev, modified_rev, children_rev, created_at, modified_at
+      FROM coord_store.node
+      WHERE coord_store.may_read(acl)
+        AND depth = ANY (ARRAY(SELECT generate_series(0, (SELECT max(depth) FROM coord_store.node))))
+      UNION ALL
+      SELECT '/', NULL, NULL, '', 0, 0, 0, 0, NULL, 0, 0, 0, 'epoch', 'epoch'
+      WHERE NOT EXISTS (SELECT FROM coord_store.node WHERE depth = 0)) node;
 COMMENT ON VIEW coord.nodes IS 'the nodes that the current role may read; value is the data as text';
 

@@ -38,7 +38,7 @@ COMMENT ON FUNCTION coord_store.load IS 'adds exact copies of nodes at or below 
 CREATE FUNCTION coord_store.loaded(top text, acls boolean) RETURNS SETOF coord_store.loaded_node
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT path COLLATE "default", coord_store.data_of(path, chunks, tail),
+    SELECT path COLLATE "default", coord_store.data_of(ctid, chunks, tail),
            CASE WHEN acls THEN acl::text::text[] END, version, children_version, acl_version,
            children_created, created_at, modified_at
     FROM coord_store.node

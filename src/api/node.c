@@ -222,15 +222,19 @@ coord_children(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-/* coord_store.whole_data(path), for the views: as the calling query sees the node. */
+/*
+ * coord_store.whole_data(ctid), for the views. A query's condition on the data may run before the
+ * view's on the ACL, so a node that the caller may not read gives NULL and no error.
+ */
 Datum
 coord_whole_data(PG_FUNCTION_ARGS)
 {
 	Caller	 reader = {.role = GetUserId(), .snapshot = GetActiveSnapshot()};
 	TreeNode node;
 
-	raise_unless_ok(tree_get(&reader, path_argument(fcinfo, 0), PERMIT_READ, &node));
-	fcinfo->isnull = blob_is_null(&node.data);
+	if (!tree_find_version(&reader, *(RowId *) PG_GETARG_POINTER(0), &node) ||
+		!acl_permits(node.acl, &reader, PERMIT_READ) || blob_is_null(&node.data))
+		PG_RETURN_NULL();
 	PG_RETURN_BYTEA_P(blob_bytes(&node.data));
 }
 

@@ -1,4 +1,4 @@
-/* Finding a row by its primary key, in the cheapest way that works. */
+/* Finding one row: by its primary key, in the cheapest way that works, or by its id. */
 #include "postgres.h"
 
 #include "access/tableam.h"
@@ -43,6 +43,22 @@ store_get(const StoreTable *layout, void *row, Snapshot snapshot)
 			row_from_slot(table, slot, row);
 		ExecDropSingleTupleTableSlot(slot);
 	}
+	table_end(table);
+	return found;
+}
+
+bool
+store_get_version(const StoreTable *layout, void *row, Snapshot snapshot)
+{
+	Table		   *table = table_begin(layout, AccessShareLock);
+	TupleTableSlot *slot = table_slot_create(table->heap, NULL);
+	RowId			id = *(const RowId *) row;
+	bool found = ItemPointerIsValid(&id) && table_has_page(table, ItemPointerGetBlockNumber(&id)) &&
+				 table_tuple_fetch_row_version(table->heap, &id, snapshot, slot);
+
+	if (found)
+		row_from_slot(table, slot, row);
+	ExecDropSingleTupleTableSlot(slot);
 	table_end(table);
 	return found;
 }

@@ -75,6 +75,9 @@ extern bool store_is_owner(const Caller *caller);
 /* By primary key. snapshot may be NULL for the latest. */
 extern bool store_get(const StoreTable *layout, void *row, Snapshot snapshot);
 
+/* By its RowId, which may be any: reads that very version, if the snapshot sees it. */
+extern bool store_get_version(const StoreTable *layout, void *row, Snapshot snapshot);
+
 /*
  * By primary key: locks the row until the transaction ends and reads its newest version. Fails
  * with RESULT_NO_ROW or RESULT_WOULD_BLOCK.

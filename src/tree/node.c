@@ -89,6 +89,13 @@ tree_find(const Caller *caller, const char *path, TreeNode *node)
 	return true;
 }
 
+bool
+tree_find_version(const Caller *caller, RowId row, TreeNode *node)
+{
+	node->row = row;
+	return store_get_version(&node_table, node, caller->snapshot);
+}
+
 static CoordResult
 lock_unwritten_root(Caller *caller, LockTupleMode mode, TreeNode *root)
 {

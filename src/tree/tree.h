@@ -107,6 +107,9 @@ extern char *tree_join_path(const char *parent, const char *name);
 /* Checks no permission. */
 extern bool tree_find(const Caller *caller, const char *path, TreeNode *node);
 
+/* The same, for the version of a node that a query has met. Needs a snapshot. */
+extern bool tree_find_version(const Caller *caller, RowId row, TreeNode *node);
+
 /* Needs any of the permissions. */
 extern CoordResult tree_get(const Caller *caller, const char *path, int permissions,
 							TreeNode *node);

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from core.support import assert_tree_is_sound, repeating
+from core.support import assert_tree_is_sound, repeating, rows_read
 from harness import raises_sqlstate
 
 CHUNK = 7800
@@ -92,18 +92,40 @@ def test_a_parallel_worker_reads_them(conn):
     conn.run("SELECT coord.create('/a', repeat('x', 20000))")
     conn.run("""SELECT set_config(name, 'on', false) FROM pg_settings
                 WHERE name IN ('force_parallel_mode', 'debug_parallel_query')""")
-    assert conn.value("SELECT coord_store.whole_data('/a')") == b"x" * 20000
+    assert conn.value("SELECT coord_store.whole_data(ctid) FROM coord_store.node "
+                      "WHERE path = '/a'") == b"x" * 20000
 
 
-def test_the_views_helper_obeys_the_acl(db, conn, app):
+def test_the_view_reads_only_the_values_that_a_query_uses(conn):
+    conn.run("SELECT coord.create(path, repeat('x', 20000)) FROM unnest('{/a,/b}'::text[]) path")
+    assert rows_read(conn, "SELECT path, version FROM coord.nodes", "chunk") == 0
+    assert rows_read(conn, "SELECT value FROM coord.nodes WHERE path = '/a'", "chunk") == 2
+
+
+def test_a_snapshot_that_sees_two_versions_gives_each_its_own_value(db, conn):
+    conn.run("SELECT coord.create('/a', repeat('0', 20000))")
+    reader = db.connect()
+    reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    conn.run("SELECT coord.set('/a', repeat('1', 20000))")
+    reader.run("SELECT coord.set('/a', repeat('2', 20000))")
+    reader.run("SET enable_indexscan = off; SET enable_bitmapscan = off; SET jit = off")
+    assert reader.rows("SELECT version, left(value, 1) FROM coord.nodes WHERE path = '/a' "
+                       "ORDER BY version") == [(0, "0"), (2, "2")]
+
+
+def test_the_view_hides_a_large_value_that_the_acl_hides(db, conn, app):
     conn.run("""SELECT coord.create('/a', repeat('x', 20000)),
                        coord.create('/b', repeat('y', 20000)),
                        coord.set_acl('/a', '{world:anyone:a}')""")
     user = db.connect(user=app)
     assert user.column("SELECT value FROM coord.nodes WHERE path <> '/'") == ["y" * 20000]
+    assert user.column("SELECT path FROM coord.nodes WHERE data <> ''") == ["/b"]
+    assert user.column("SELECT path FROM coord.nodes WHERE data IS NULL") == []
+
     conn.run(f"GRANT USAGE ON SCHEMA coord_store TO {app}")
-    with raises_sqlstate("42501"):
-        user.run("SELECT coord_store.whole_data('/a')")
+    hidden = conn.value("SELECT ctid::text FROM coord_store.node WHERE path = '/a'")
+    for row in (hidden, "(0,0)", "(0,999)", "(999,1)", "(4294967295,1)"):
+        assert user.value("SELECT coord_store.whole_data(%s::tid)", row) is None
 
 
 def test_a_lost_chunk_is_an_error(conn):
