@@ -103,6 +103,7 @@ CREATE TABLE coord_store.claim (
     pooled    boolean NOT NULL,
     PRIMARY KEY (group_id, topic, partition)
 ) USING heap;
+CREATE INDEX claim_by_topic ON coord_store.claim (topic);
 CREATE INDEX claim_by_owner ON coord_store.claim (owner, topic, partition);
 CREATE INDEX claim_by_target ON coord_store.claim (target, revoke_by, partition, topic) WHERE target IS NOT NULL;
 CREATE INDEX claim_by_revoke_by ON coord_store.claim (revoke_by) WHERE revoke_by IS NOT NULL;
@@ -114,8 +115,10 @@ ALTER TABLE coord_store.group_offset
     ALTER group_id SET STATISTICS 0, ALTER topic SET STATISTICS 0, ALTER partition SET STATISTICS 0;
 ALTER TABLE coord_store.subscription ALTER group_id SET STATISTICS 0;
 ALTER TABLE coord_store.member ALTER subscription SET STATISTICS 0;
-ALTER TABLE coord_store.claim
-    ALTER group_id SET STATISTICS 0, ALTER topic SET STATISTICS 0, ALTER owner SET STATISTICS 0;
+ALTER TABLE coord_store.claim ALTER group_id SET STATISTICS 0, ALTER topic SET STATISTICS 0;
+
+-- The same, and a member's claims must seem far fewer than its group's.
+ALTER TABLE coord_store.claim ALTER owner SET (n_distinct = 100000);
 
 -- Members are sessions, which a dump leaves out. Their epochs lie below the log's newest position,
 -- which it keeps.

@@ -54,16 +54,16 @@ LATERAL (SELECT count(*) - count(revoke_by) AS owned, count(revoke_by) AS revoki
 WHERE coord_store.may_read(g.owner);
 COMMENT ON VIEW coord.members IS 'each member with how many partitions it owns, must release and waits for; one without a session waits for a successor';
 
--- The offsets lead from a topic to its groups, which spares rebalances another index of the claims.
+-- Every claim has its topic. With an inner join the planner would expect one row from a walk of all
+-- groups and topics, and prefer that to the lookup of a session.
 CREATE VIEW coord.assignments WITH (security_barrier) AS
 SELECT g.name AS group_name, t.name AS topic, c.partition, owner.session, owner.instance,
        CASE WHEN c.revoke_by IS NULL THEN 'owned' ELSE 'revoking' END AS state, c.epoch,
        (SELECT session FROM coord_store.member WHERE id = nullif(c.target, c.owner)) AS next_session,
        c.revoke_by
 FROM coord_store.consumer_group g
-JOIN coord_store.group_offset first ON first.group_id = g.id AND first.partition = 0
-JOIN coord_store.topic t ON t.id = first.topic
-JOIN coord_store.claim c ON c.group_id = g.id AND c.topic = t.id
+JOIN coord_store.claim c ON c.group_id = g.id
+LEFT JOIN coord_store.topic t ON t.id = c.topic
 JOIN coord_store.member owner ON owner.id = c.owner
 WHERE coord_store.may_read(g.owner);
 COMMENT ON VIEW coord.assignments IS 'who has each partition of each group, and who gets it next if that is decided';

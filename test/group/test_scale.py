@@ -103,6 +103,22 @@ def test_a_lookup_in_a_view_reads_only_its_own_rows(conn):
             assert conn.rows(query) and rows_read(conn, query) < 50, query
 
 
+@pytest.mark.parametrize("groups, topics, size, conditions", [
+    (1, 1, 1500, ["session = {}", "group_name = 'g0' AND session = {}"]),
+    (1, 500, 3, ["session = {}", "topic = 't7'", "group_name = 'g0' AND topic = 't7'"]),
+    (300, 1, 5, ["session = {}", "group_name = 'g0'", "group_name = 'g0' AND topic = 't1'"])])
+def test_a_lookup_of_assignments_reads_only_its_own_in_any_shape(conn, groups, topics, size,
+                                                                 conditions):
+    conn.run(f"""SELECT coord.join_group('g' || i % {groups}, coord.open_session('1h'), NULL, 't.*')
+                 FROM generate_series(1, 300) i;
+                 SELECT coord.create_topic('t' || i, {size}) FROM generate_series(1, {topics}) i""")
+    conn.run("VACUUM ANALYZE")
+    session = conn.value("SELECT min(session) FROM coord.members WHERE group_name = 'g0'")
+    for condition in conditions:
+        query = "SELECT * FROM coord.assignments WHERE " + condition.format(session)
+        assert conn.rows(query) and rows_read(conn, query, BY_PARTITION) < 50, query
+
+
 def test_views_stay_linear_when_statistics_say_that_tables_are_empty(conn):
     create_topic(conn, 1)
     Member(conn).leave()
