@@ -34,7 +34,7 @@ SELECT s.id AS session, s.name, s.owner::regrole AS owner,
            + coalesce(z.watches, 0) AS watches,
        s.pid, s.opened_at
 FROM coord_store.usable_session s
-LEFT JOIN (SELECT DISTINCT ON (session) * FROM coord_store.zookeeper_watch_counts(NULL)) z
+LEFT JOIN (SELECT DISTINCT ON (session) * FROM coord_store.zookeeper_watch_counts(0)) z
     ON z.session = s.id;
 COMMENT ON VIEW coord.sessions IS 'the live sessions that the current role may use; one with a pid ends with that connection';
 

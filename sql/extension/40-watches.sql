@@ -33,7 +33,7 @@ SELECT w.id AS watch, w.session, s.name AS session_name, w.path, w.recursive,
 FROM (SELECT id, session, path, recursive, events, condition, once FROM coord_store.watch
       UNION ALL
       SELECT NULL, session, path, recursive, events, NULL, once
-      FROM coord_store.zookeeper_watches(NULL, NULL)) w
+      FROM coord_store.zookeeper_watches(0, '')) w
 CROSS JOIN LATERAL (SELECT name FROM coord_store.usable_session WHERE id = w.session OFFSET 0) s;
 COMMENT ON VIEW coord.watches IS 'the watches of the sessions that the current role may use';
 

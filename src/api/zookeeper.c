@@ -3,8 +3,9 @@
  *
  * A view has no arguments, and PostgreSQL applies a condition to a function's rows only after all
  * have been made. So each of these takes, for its leading columns, the one value that is wanted.
- * The views pass NULLs, and the planner puts in whatever a query equates those columns with. The
- * conditions themselves stay, so this saves work and decides no result.
+ * The views pass 0 and '' for all, and the planner puts in whatever a query equates those columns
+ * with. The conditions themselves stay, so this saves work and decides no result. The functions are
+ * strict, so a value that turns out NULL, which equals nothing, does not trouble the listener.
  */
 #include "postgres.h"
 
@@ -34,12 +35,6 @@ begin_rows(FunctionCallInfo fcinfo)
 	return session_permits(caller, InvalidOid);
 }
 
-static int64
-wanted_session(FunctionCallInfo fcinfo)
-{
-	return PG_ARGISNULL(0) ? 0 : PG_GETARG_INT64(0);
-}
-
 static void
 add_watch(const Watch *watch, void *fcinfo)
 {
@@ -58,8 +53,7 @@ Datum
 coord_zookeeper_watches(PG_FUNCTION_ARGS)
 {
 	if (begin_rows(fcinfo))
-		report_visit_watches(wanted_session(fcinfo), optional_text_argument(fcinfo, 1), add_watch,
-							 fcinfo);
+		report_visit_watches(PG_GETARG_INT64(0), text_argument(fcinfo, 1), add_watch, fcinfo);
 	return 0;
 }
 
@@ -77,7 +71,7 @@ Datum
 coord_zookeeper_watch_counts(PG_FUNCTION_ARGS)
 {
 	if (begin_rows(fcinfo))
-		report_visit_counts(wanted_session(fcinfo), add_count, fcinfo);
+		report_visit_counts(PG_GETARG_INT64(0), add_count, fcinfo);
 	return 0;
 }
 
@@ -118,19 +112,15 @@ is_plain_equality(const Expr *condition)
 static void
 pass_if_fixed(FuncExpr *call, Node *column, Node *value)
 {
-	int		  index;
-	ListCell *argument;
+	int index;
 
 	if (IsA(column, RelabelType))
 		column = (Node *) castNode(RelabelType, column)->arg;
 	if (!IsA(column, Var) || !is_pseudo_constant_clause(value) || contain_subplans(value))
 		return;
 	index = castNode(Var, column)->varattno - 1;
-	if (index < 0 || index >= list_length(call->args))
-		return;
-	argument = list_nth_cell(call->args, index);
-	if (IsA(lfirst(argument), Const) && lfirst_node(Const, argument)->constisnull)
-		lfirst(argument) = copyObjectImpl(value);
+	if (index >= 0 && index < list_length(call->args))
+		lfirst(list_nth_cell(call->args, index)) = copyObjectImpl(value);
 }
 
 static void

@@ -15,11 +15,12 @@
 
 #define REPORT_WAIT_MS 5000
 
+/* A path that was cut to fit is still too long to match. */
 typedef struct Question
 {
-	bool  counts;				   /* an entry for each session, not for each watch */
-	int64 session;				   /* 0 for all */
-	char path[PATH_MAX_BYTES + 2]; /* empty for all; one that was cut to fit is too long to match */
+	bool  counts;					/* an entry for each session, not for each watch */
+	int64 session;					/* 0 for all */
+	char  path[PATH_MAX_BYTES + 2]; /* empty for all */
 } Question;
 
 typedef struct Desk
@@ -275,13 +276,12 @@ describe(const Entry *entry, WatchKind kind)
 }
 
 void
-report_visit_watches(int64 session, const char *path, void (*visit)(const Watch *, void *),
-					 void *argument)
+report_visit_watches(int64 session, const char *path, WatchReader visit, void *argument)
 {
 	Question	 question = {.session = session};
 	dsm_segment *report;
 
-	strlcpy(question.path, path ? path : "", sizeof(question.path));
+	strlcpy(question.path, path, sizeof(question.path));
 	if ((report = obtain_report(&question)) == NULL)
 		return;
 	for (const Entry *entry = dsm_segment_address(report); entry->session != 0;
@@ -297,7 +297,7 @@ report_visit_watches(int64 session, const char *path, void (*visit)(const Watch 
 }
 
 void
-report_visit_counts(int64 session, void (*visit)(int64, int64, void *), void *argument)
+report_visit_counts(int64 session, CountReader visit, void *argument)
 {
 	dsm_segment *report = obtain_report(&(Question){.counts = true, .session = session});
 

@@ -15,16 +15,16 @@
 
 extern void report_init(void);
 
-/* Both in a backend. Session 0 stands for all sessions, and path NULL for all paths. */
+/* Both in a backend. Session 0 stands for all sessions, and an empty path for all paths. */
 
 /* Visits each as the Watch that would do the same, without an id. */
-extern void report_visit_watches(int64 session, const char								 *path,
-								 void (*visit)(const Watch *watch, void *argument), void *argument);
+typedef void (*WatchReader)(const Watch *watch, void *argument);
+extern void report_visit_watches(int64 session, const char *path, WatchReader visit,
+								 void *argument);
 
 /* Visits the sessions that have watches. */
-extern void report_visit_counts(int64 session,
-								void (*visit)(int64 session, int64 watches, void *argument),
-								void *argument);
+typedef void (*CountReader)(int64 session, int64 watches, void *argument);
+extern void report_visit_counts(int64 session, CountReader visit, void *argument);
 
 /* Both in the listener, outside a transaction. */
 extern void report_if_asked(void);
