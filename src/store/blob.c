@@ -132,6 +132,11 @@ delete_chunk(TupleTableSlot *chunk, void *unused)
 void
 blob_delete(const Blob *blob)
 {
+	if (blob->chunks == 0)
+		return;
+
+	/* REINDEX locks the table against writers and then the index, which the scan would hold. */
+	table_end(table_begin(&chunk_table, RowExclusiveLock));
 	visit_chunks(blob, delete_chunk, NULL);
 }
 

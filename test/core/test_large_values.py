@@ -5,7 +5,7 @@ import random
 import pytest
 
 from core.support import assert_tree_is_sound, repeating, rows_read
-from harness import raises_sqlstate
+from harness import in_background, raises_sqlstate
 
 CHUNK = 7800
 
@@ -126,6 +126,17 @@ def test_the_view_hides_a_large_value_that_the_acl_hides(db, conn, app):
     hidden = conn.value("SELECT ctid::text FROM coord_store.node WHERE path = '/a'")
     for row in (hidden, "(0,0)", "(0,999)", "(999,1)", "(4294967295,1)"):
         assert user.value("SELECT coord_store.whole_data(%s::tid)", row) is None
+
+
+def test_a_write_does_not_deadlock_with_a_reindex(db, conn):
+    conn.run("SELECT coord.create('/a', repeat('x', 20000))")
+    writer = db.connect()
+    with conn.transaction():
+        conn.run("LOCK coord_store.chunk IN SHARE MODE")  # as REINDEX does first
+        writing = in_background(writer.value, "SELECT coord.set('/a', repeat('y', 20000))")
+        db.wait_until_blocked(writer)
+        conn.run("REINDEX TABLE coord_store.chunk")
+    assert writing.result() == 1
 
 
 def test_a_lost_chunk_is_an_error(conn):
