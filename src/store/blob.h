@@ -3,7 +3,7 @@
  *
  * All but its end is kept in table "chunk", one chunk to a page. TOAST would take four times the
  * rows, and give their room back only at a vacuum: here the next value moves into the pages of an
- * earlier one.
+ * earlier one. The end is an ordinary column, which TOAST takes if it is longer than half a page.
  *
  * Invariants:
  * - Chunks never change, and an id is never used again. So, as with TOAST, a Blob can be read for
@@ -23,8 +23,7 @@ typedef struct Blob
 	bytea *tail; /* as stored */
 } Blob;
 
-/* Gives it other bytes, or NULL, and deletes its old chunks. The owner's row is then to be written.
- */
+/* Gives it other bytes, or NULL, and deletes its old chunks. Then write the owner's row. */
 extern void blob_replace(Blob *blob, bytea *bytes);
 
 /* For the deletion of the owner's row. */

@@ -19,7 +19,8 @@
  *	 one from keylock.h), so no insert waits or fails in a unique index.
  * - Indexes are b-trees on plain columns. A partial one leaves out only rows whose first key is
  *	 NULL.
- * - The process has a snapshot active, which keeps the toasted values of what it read in place.
+ * - The process has a snapshot active, which keeps the toasted values and the chunks (blob.h) of
+ *	 what it read in place.
  *
  * Nothing here checks a privilege.
  */

@@ -1,11 +1,11 @@
 /* The nodes of a session that has ended. */
 #include "postgres.h"
 
+#include "log/changelog.h"
 #include "session/expiry.h"
 #include "session/session.h"
 #include "tree/internal.h"
 #include "utils/snapmgr.h"
-#include "log/changelog.h"
 
 typedef struct Release
 {

@@ -7,10 +7,10 @@
 #include "postgres.h"
 
 #include "base/xact.h"
+#include "log/changelog.h"
 #include "tree/copy.h"
 #include "tree/internal.h"
 #include "utils/memutils.h"
-#include "log/changelog.h"
 
 #define MAX_LOGGED_BYTES ((size_t) 8 * 1024 * 1024)
 

@@ -49,7 +49,7 @@ node_key(const char *path)
 char *
 tree_parent_path(const char *path)
 {
-	return pnstrdup(path, Max(path_name(path) - path - 1, 1));
+	return pnstrdup(path, Max(path_parent_length(path, strlen(path)), 1));
 }
 
 char *

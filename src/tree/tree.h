@@ -131,7 +131,7 @@ extern int64 tree_count_below(const Caller *caller, const char *path);
 /* Checks no permission. Visits a node and all below it, in key order. */
 extern void tree_subtree(const Caller *caller, const char *path, NodeVisitor visit, void *argument);
 
-/* The Nodes that a session owns. */
+/* The TreeNodes that a session owns. */
 extern List *tree_ephemerals(const Caller *caller, int64 session);
 
 /* The record points into the node. Data past the length is omitted. */

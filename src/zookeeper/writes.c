@@ -72,9 +72,7 @@ parent_of(Bytes path)
 {
 	if (!names_a_parent(path))
 		return NULL;
-	while (path.start[--path.length] != '/')
-		continue;
-	path.length = Max(path.length, 1);
+	path.length = Max(path_parent_length(path.start, path.length), 1);
 	return translate_path(path, false);
 }
 
