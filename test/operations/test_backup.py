@@ -43,6 +43,13 @@ def test_a_parallel_dump(db, target, tmp_path, option):
     assert_is_restored(household, target)
 
 
+def test_a_tar_dump(db, target, tmp_path):
+    household = Household(db)
+    db.tool("pg_dump", "--format=tar", f"--file={tmp_path}/dump")
+    target.tool("pg_restore", "--exit-on-error", "--dbname=target", tmp_path / "dump")
+    assert_is_restored(household, target)
+
+
 def test_a_restore_over_the_database_itself(db, conn, tmp_path):
     household = Household(db)
     db.tool("pg_dump", "--format=custom", f"--file={tmp_path}/dump")
