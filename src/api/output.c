@@ -5,7 +5,6 @@
 #include "catalog/namespace.h"
 #include "compat.h"
 #include "mb/pg_wchar.h"
-#include "store/store.h"
 #include "utils/builtins.h"
 #include "utils/tuplestore.h"
 

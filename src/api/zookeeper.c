@@ -88,8 +88,7 @@ our_call(const RangeTblEntry *entry)
 	if (!IsA(call, FuncExpr))
 		return NULL;
 
-	/* A query does not lock its functions, so this one may have been dropped since it was parsed.
-	 */
+	/* A query does not lock its functions, so this one may have been dropped meanwhile. */
 	name = get_func_name(call->funcid);
 	if (name == NULL ||
 		(strcmp(name, "zookeeper_watches") != 0 && strcmp(name, "zookeeper_watch_counts") != 0))

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "recipe/child.h"
 #include "recipe/notice.h"
 #include "recipe/queue.h"
 #include "session/expiry.h"

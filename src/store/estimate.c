@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "optimizer/plancat.h"
-#include "store/internal.h"
+#include "store/store.h"
 #include "utils/lsyscache.h"
 
 /* Our pages hold more. Too high a guess only favours indexes. */

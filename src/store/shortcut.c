@@ -12,7 +12,6 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "base/xact.h"
-#include "compat.h"
 #include "store/internal.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"

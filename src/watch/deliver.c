@@ -6,6 +6,7 @@
 #include "compat.h"
 #include "miscadmin.h"
 #include "session/deadline.h"
+#include "tree/acl.h"
 #include "utils/hsearch.h"
 #include "utils/json.h"
 #include "watch/deliver.h"

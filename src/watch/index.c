@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "tree/path.h"
 #include "watch/index.h"
 
 #define LENGTH_CLASSES 1024

@@ -3,8 +3,7 @@
 #define COORD_WATCH_INDEX_H
 
 #include "lib/ilist.h"
-#include "log/changelog.h"
-#include "tree/tree.h"
+#include "log/record.h"
 
 typedef struct WatchIndex WatchIndex;
 

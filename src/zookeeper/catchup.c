@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "log/changelog.h"
 #include "utils/memutils.h"
 #include "log/history.h"
 #include "zookeeper/catchup.h"

@@ -4,6 +4,7 @@
 #include "base/database.h"
 #include "base/replication.h"
 #include "base/sleeper.h"
+#include "log/changelog.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "compat.h"
 #include "utils/memutils.h"
 #include "zookeeper/encode.h"
 #include "zookeeper/memo.h"

@@ -7,6 +7,7 @@
 #include "storage/shmem.h"
 #include "storage/spin.h"
 #include "store/keylock.h"
+#include "tree/path.h"
 #include "worker/process.h"
 #include "zookeeper/greeting.h"
 #include "zookeeper/report.h"

@@ -5,6 +5,7 @@
 #include "access/xlog.h"
 #include "access/xlogrecovery.h"
 #include "base/database.h"
+#include "log/changelog.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "utils/snapmgr.h"

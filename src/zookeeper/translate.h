@@ -2,7 +2,6 @@
 #ifndef COORD_TRANSLATE_H
 #define COORD_TRANSLATE_H
 
-#include "log/changelog.h"
 #include "tree/tree.h"
 #include "zookeeper/decode.h"
 
