@@ -11,6 +11,7 @@
 
 #include "api/door.h"
 #include "api/zookeeper.h"
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/paths.h"
@@ -108,6 +109,16 @@ is_plain_equality(const Expr *condition)
 			 get_collation_isdeterministic(test->inputcollid)));
 }
 
+static bool
+stands_for_all(const Const *argument)
+{
+	if (!IsA(argument, Const) || argument->constisnull)
+		return false;
+	if (argument->consttype == INT8OID)
+		return DatumGetInt64(argument->constvalue) == 0;
+	return TextDatumGetCString(argument->constvalue)[0] == '\0';
+}
+
 static void
 pass_if_fixed(FuncExpr *call, Node *column, Node *value)
 {
@@ -118,7 +129,8 @@ pass_if_fixed(FuncExpr *call, Node *column, Node *value)
 	if (!IsA(column, Var) || !is_pseudo_constant_clause(value) || contain_subplans(value))
 		return;
 	index = castNode(Var, column)->varattno - 1;
-	if (index >= 0 && index < list_length(call->args))
+	if (index >= 0 && index < list_length(call->args) &&
+		stands_for_all(list_nth(call->args, index)))
 		lfirst(list_nth_cell(call->args, index)) = copyObjectImpl(value);
 }
 

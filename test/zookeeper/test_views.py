@@ -67,6 +67,13 @@ def test_other_conditions_lose_no_watch(sql, watchers):
         assert len(sql.rows(query)) == rows, condition
 
 
+def test_a_condition_does_not_replace_a_given_argument(sql, watchers):
+    for source in ("zookeeper_watches({one}, '') WHERE session = {other}",
+                   "zookeeper_watches(0, '{home}/a') WHERE path = '{home}/b'",
+                   "zookeeper_watch_counts((SELECT {one})) WHERE session = {other}"):
+        assert sql.rows("SELECT FROM coord_store." + source.format(**watchers)) == [], source
+
+
 def test_a_collation_may_equate_other_paths(sql, home, watchers):
     if not sql.rows("SELECT FROM pg_collation WHERE collname = 'und-x-icu'"):
         pytest.skip("this PostgreSQL has no ICU")
