@@ -20,7 +20,10 @@ def open_psql(stage: Stage) -> None:
     for query in ("SELECT coord.put('/hello', 'world');", "SELECT coord.tree();", "\\df+ coord.*"):
         print(f"    {query}")
     stage.say("From another terminal:")
-    print(f"    {program('psql')} '{stage.db.dsn}'\n", flush=True)
+    print(f"    {program('psql')} '{stage.db.dsn}'")
+    if port := stage.cluster.settings.get("coord.zookeeper_port"):
+        stage.say(f"ZooKeeper clients can connect to 127.0.0.1:{port}.")
+    print(flush=True)
     # Ctrl-C now belongs to psql.
     signal.signal(signal.SIGINT, lambda number, frame: None)
     subprocess.run([program("psql")], env={**os.environ, **stage.db.environment})
