@@ -21,8 +21,9 @@ pytestmark = pytest.mark.time_limit(1800)
 
 
 def run(*command):
-    """As from a user's shell, without what make test has set."""
-    return process.run(command, env={"PATH": os.environ["PATH"]})
+    """As from a user's shell, but for libpq's headers, which an unpacked PostgreSQL lacks."""
+    return process.run(command, env={"PATH": os.environ["PATH"],
+                                     "C_INCLUDE_PATH": "/usr/include/postgresql"})
 
 
 def install_from_source(folder, root):
