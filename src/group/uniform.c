@@ -65,12 +65,16 @@ place_with_only_cohort(Uniform *uniform)
 	int *member_of = uniform->member_of;
 	int *loads = uniform->surplus;
 
-	for (int partition = 0; partition < npartitions; partition++)
+	/* By runs: a member's partitions are neighbours, and each increment would wait for the last. */
+	for (int partition = 0; partition < npartitions;)
 	{
-		if (member_of[partition] == NOBODY)
-			member_of[partition] = POOL_OF(0);
-		else
-			loads[member_of[partition]]++;
+		int member = member_of[partition];
+		int start = partition;
+
+		while (partition < npartitions && member_of[partition] == member)
+			member_of[partition++] = member == NOBODY ? POOL_OF(0) : member;
+		if (member != NOBODY)
+			loads[member] += partition - start;
 	}
 	uniform->totals[0] = npartitions;
 	compute_surpluses(uniform);
