@@ -17,6 +17,7 @@
 #include "watch/watch.h"
 
 static bool restoring; /* this transaction is */
+static bool just_installed;
 
 static void
 request_all_duties(Datum unused)
@@ -89,13 +90,36 @@ attach_in_background(void)
 	return OidIsValid(store_hold_installation()) && attach_database();
 }
 
+static void
+note_installed(Datum unused)
+{
+	just_installed = true;
+}
+
+/*
+ * A worker that finds no extension drops its duties, so they are requested again once it would find
+ * one. after_commit is too early: other processes' catalog caches are invalidated only later.
+ */
+static void
+announce_installation(ResourceReleasePhase phase, bool committed, bool top_level, void *unused)
+{
+	if (just_installed && top_level && phase == RESOURCE_RELEASE_AFTER_LOCKS)
+	{
+		just_installed = false;
+		request_all_duties(0);
+	}
+}
+
 void
 attach_new_installation(void)
 {
-	/* Until then, a worker finds no extension here. */
-	static const XactAction installing = {.after_commit = request_all_duties};
+	static const XactAction installing = {.after_commit = note_installed};
+	static bool				registered = false;
 
 	shared_require_preload();
+	if (!registered)
+		RegisterResourceReleaseCallback(announce_installation, NULL);
+	registered = true;
 	history_begin();
 	attach_database();
 	my_database->recovering = false; /* it has no past */

@@ -10,7 +10,7 @@ typedef void (*XactHook)(Datum argument);
 typedef struct XactAction
 {
 	XactHook before_commit;
-	XactHook after_commit; /* the commit is durable and visible */
+	XactHook after_commit; /* its rows are durable and visible; catalog caches may yet lag */
 	XactHook on_abort;	   /* of the transaction or of the enclosing savepoint, newest first */
 } XactAction;
 
