@@ -251,26 +251,32 @@ rebalance_sample(Sample *sample, int *wanted)
 	}
 }
 
-/* Returns NULL if it would add a topic to the ledger. */
 static Account *
-open_account(List *accounts, const Member *member)
+open_account(const Member *member)
 {
 	TopicSubscription subscription = {.group = member->group, .id = member->subscription};
-	Ledger			  ledger = ledger_of(accounts);
-	Account			 *account;
 
 	row_require(&subscription_table, &subscription, NULL);
-	account = account_new(subscription.id, 0, subscription_topics(&subscription));
-	for (int i = 0; i < account->ntopics; i++)
-		if (ledger_topic(&ledger, account->topics[i]) < 0)
-			return NULL;
-	return account;
+	return account_new(subscription.id, 0, subscription_topics(&subscription));
+}
+
+/* Whether the ledger has a topic that is in none of its first accounts. */
+static bool
+has_topic_beyond(const Ledger *ledger, int first_accounts)
+{
+	bool *covered = palloc0(ledger->ntopics * sizeof(bool));
+
+	for (int c = 0; c < first_accounts; c++)
+		for (int i = 0; i < ledger->cohorts[c].ntopics; i++)
+			covered[ledger->cohorts[c].topics[i]] = true;
+	return memchr(covered, false, ledger->ntopics) != NULL;
 }
 
 bool
 plan_mixed_arrival(Rebalance *rebalance, Participant *newcomer)
 {
 	List	*accounts = accounts_read(rebalance->census.group);
+	int		 stored = list_length(accounts);
 	Account *account;
 	Sample	 sample;
 	int		*wanted;
@@ -279,17 +285,17 @@ plan_mixed_arrival(Rebalance *rebalance, Participant *newcomer)
 	if (accounts == NIL)
 		return false;
 	cohort = accounts_position(accounts, newcomer->member.subscription);
-	account = cohort >= 0 ? list_nth(accounts, cohort) : open_account(accounts, &newcomer->member);
-	if (account == NULL)
-		return false;
 	if (cohort < 0)
 	{
-		cohort = list_length(accounts);
-		accounts = lappend(accounts, account);
+		cohort = stored;
+		accounts = lappend(accounts, open_account(&newcomer->member));
 	}
+	account = list_nth(accounts, cohort);
 	account->members++;
 
 	sample = empty_sample(rebalance, accounts, true);
+	if (cohort == stored && has_topic_beyond(&sample.ledger, stored))
+		return false;
 	wanted = turnovers(&sample.ledger, palloc0(sample.ledger.ntopics * sizeof(int)));
 
 	/* Its own cohort may have to give it a whole load, without any turnover. */
