@@ -8,7 +8,7 @@
  * - A partition has at most one claim in a group, so never two owners.
  * - Between rebalances the members' loads are what the group's assignor would leave as they are.
  * - A group's census, subscriptions, ledger, members and claims change only under its exclusive
- *lock.
+ *	 lock.
  * - A member's commit takes no lock on the group. It holds the member's fence, shared, and the rows
  *	 of its offsets. Whoever takes a partition from a member that has a session first gets the
  *	 offset's row (a release), the fence (a departure) or the topic (a drop). Marking a partition as

@@ -228,8 +228,7 @@ level_region(Network *network, Region region)
 	flow(network, region, ONLY_TOPICS, low);
 	flow(network, region, ONLY_TOPICS, high);
 
-	/* Those below "low" are served first, so that nobody takes what it must then pass on to them.
-	 */
+	/* Those below "low" come first, so that nobody takes what it must then pass on to them. */
 	flow(network, region, high, low);
 	flow(network, region, high, high);
 	middle = divide(network, region);

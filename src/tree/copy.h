@@ -21,8 +21,10 @@ typedef struct TreeLoad
 	int32	 added;	 /* children that its row does not count yet */
 } TreeLoad;
 
-/* Takes the node's path, data (all in its tail), versions, times, children_created and ACL (NULL
- * inherits). */
+/*
+ * Takes the node's path, data (all in its tail), versions, times, children_created and ACL (NULL
+ * inherits).
+ */
 extern CoordResult tree_load(TreeLoad *load, const TreeNode *original);
 extern void		   tree_load_finish(TreeLoad *load);
 

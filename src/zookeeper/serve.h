@@ -13,8 +13,7 @@ extern void serve_ready(void);
  */
 extern bool serve_prepare_to_read(Connection *connection);
 
-/* The same, but content with a transaction while the standby is away: sessions must outlast that.
- */
+/* The same, but content with a transaction while the standby is away: sessions must outlast it. */
 extern bool serve_prepare_to_greet(Connection *connection);
 
 /*
